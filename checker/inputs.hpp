@@ -1,0 +1,26 @@
+#pragma once
+
+#include <gradcheck/case.hpp>
+#include <gradcheck/device.hpp>
+
+#include <cstdint>
+
+namespace gradcheck {
+
+/// What a device and an oracle are both given: contiguous, and rounded to the dtype.
+struct Data {
+    Frame frame; ///< Its inputs, grad_outputs and directions, as far as the call's order needs them.
+    /// By order: all the floating data that a pass reads was drawn independently, and spans many of
+    /// the dtype's values. Rounding errors then average out, so the statistical budget applies.
+    std::array<bool, 3> independent{};
+    /// By order: some of it was drawn, so another attempt gives other data.
+    std::array<bool, 3> redrawable{};
+};
+
+/// A function of the case's id and seed, `seed`, `attempt` and each tensor's name alone.
+Data draw_data(const Case& spec, const Call& call, std::uint64_t seed, int attempt = 0);
+
+/// The tensor that `spec` describes. `stream` picks the random numbers.
+Tensor make_tensor(const TensorSpec& spec, const Operand& operand, std::uint64_t stream);
+
+} // namespace gradcheck

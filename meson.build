@@ -1,0 +1,73 @@
+project(
+  'gradcheck',
+  'cpp',
+  'c',
+  version: '0.1.0',
+  meson_version: '>=0.61',
+  default_options: ['cpp_std=c++20', 'c_std=c99', 'warning_level=2', 'optimization=1', 'debug=false'],
+)
+
+cpp = meson.get_compiler('cpp')
+
+# The oracles rely on each operation rounding once, so nothing may be contracted or reassociated.
+add_project_arguments(
+  '-ffp-contract=off',
+  '-fno-math-errno',
+  '-fno-trapping-math',
+  '-fopenmp-simd',
+  '-Wno-missing-field-initializers',
+  language: 'cpp',
+)
+
+eigen = dependency('eigen3', include_type: 'system')
+boost = dependency('boost', include_type: 'system')
+fmt = dependency('fmt', include_type: 'system')
+json = dependency('nlohmann_json', include_type: 'system')
+tbb = dependency('tbb', include_type: 'system')
+library_deps = [eigen, boost, fmt, json, tbb, dependency('threads')]
+
+public_includes = include_directories('include')
+includes = [public_includes, include_directories('.', 'src')]
+
+# Each folder adds its files. Those that loop over elements are optimised in every build type.
+sources = []
+hot_sources = []
+hot_libraries = []
+
+subdir('src/core')
+subdir('src/scalar')
+subdir('src/array')
+subdir('ops')
+subdir('src/spec')
+subdir('src/devices')
+subdir('checker')
+subdir('reports')
+
+hot = static_library(
+  'hot',
+  hot_sources,
+  include_directories: includes,
+  dependencies: library_deps,
+  override_options: ['optimization=3'],
+)
+
+libgradcheck = shared_library(
+  'gradcheck',
+  sources,
+  include_directories: includes,
+  dependencies: library_deps,
+  link_whole: [hot] + hot_libraries,
+  # Leaves room for parts that are still being written.
+  override_options: ['b_lundef=false'],
+)
+
+gradcheck_dep = declare_dependency(include_directories: public_includes, link_with: libgradcheck)
+internal_dep = declare_dependency(
+  include_directories: includes,
+  link_with: libgradcheck,
+  dependencies: library_deps,
+  link_args: ['-Wl,--unresolved-symbols=ignore-all', '-Wl,-z,lazy'],
+)
+
+subdir('src/cli')
+subdir('tests')

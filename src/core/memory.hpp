@@ -1,0 +1,11 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+namespace gradcheck {
+
+/// Uninitialised, never null, and aligned to 64 bytes.
+std::shared_ptr<std::byte> allocate(std::size_t bytes);
+
+} // namespace gradcheck

@@ -1,0 +1,14 @@
+sources += files(
+  'call.cpp',
+  'dtype.cpp',
+  'memory.cpp',
+  'parallel.cpp',
+  'policy.cpp',
+  'result.cpp',
+  'text.cpp',
+  'value.cpp',
+)
+hot_sources += files(
+  'strided_copy.cpp',
+  'tensor.cpp',
+)

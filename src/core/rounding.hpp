@@ -1,0 +1,66 @@
+#pragma once
+
+#include <gradcheck/dtype.hpp>
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstdint>
+#include <limits>
+
+// Branch-free, so that loops over these vectorise.
+
+namespace gradcheck {
+
+inline constexpr double infinity = std::numeric_limits<double>::infinity();
+inline constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
+
+inline bool is_finite(double x) { return std::abs(x) < infinity; }
+
+/// The largest power of two that is at most |x|; 0 for a subnormal double.
+inline double binade(double x) {
+    return std::bit_cast<double>(std::bit_cast<std::uint64_t>(x) & 0x7ff0'0000'0000'0000U);
+}
+
+inline double ulp(const Format& format, double x) {
+    return std::max(binade(x) * (2 * format.unit_roundoff), format.smallest);
+}
+
+/// Rounds once, to nearest even, to a format narrower than fp64: adding 2^52 ulps leaves no bits
+/// below one ulp.
+inline double round_to_narrow(const Format& format, double x) {
+    const double magnitude = std::min(std::abs(x), 2 * format.largest);
+    const double shift = ulp(format, magnitude) * 0x1p52;
+    const double rounded = (magnitude + shift) - shift;
+    return std::copysign(rounded > format.largest ? infinity : rounded, x);
+}
+
+/// Bits to value, and the reverse for a value that the format holds exactly.
+inline float from_bf16(std::uint16_t bits) {
+    return std::bit_cast<float>(static_cast<std::uint32_t>(bits) << 16U);
+}
+
+inline std::uint16_t to_bf16(float x) {
+    return static_cast<std::uint16_t>(std::bit_cast<std::uint32_t>(x) >> 16U);
+}
+
+inline float from_fp16(std::uint16_t bits) {
+    const std::uint32_t magnitude = bits & 0x7fffU;
+    const std::uint32_t rebias = magnitude >= 0x7c00U ? 0x7000'0000U : 0x3800'0000U;
+    const float normal = std::bit_cast<float>((magnitude << 13U) + rebias);
+    const float subnormal = static_cast<float>(static_cast<std::int32_t>(magnitude)) * 0x1p-24F;
+    return std::bit_cast<float>(std::bit_cast<std::uint32_t>(magnitude < 0x400U ? subnormal : normal) |
+                                ((bits & 0x8000U) << 16U));
+}
+
+inline std::uint16_t to_fp16(float x) {
+    const auto bits = std::bit_cast<std::uint32_t>(x);
+    const std::uint32_t magnitude = bits & 0x7fff'ffffU;
+    const std::uint32_t rebias = magnitude >= 0x7f80'0000U ? 0x7000'0000U : 0x3800'0000U;
+    // Adding 0.5 leaves a subnormal's count of 2^-24 in the low bits.
+    const std::uint32_t subnormal = std::bit_cast<std::uint32_t>(std::abs(x) + 0.5F) & 0x7ffU;
+    const std::uint32_t half = magnitude < 0x3880'0000U ? subnormal : (magnitude - rebias) >> 13U;
+    return static_cast<std::uint16_t>(half | ((bits >> 16U) & 0x8000U));
+}
+
+} // namespace gradcheck

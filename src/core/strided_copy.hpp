@@ -1,0 +1,12 @@
+#pragma once
+
+#include <gradcheck/tensor.hpp>
+
+namespace gradcheck {
+
+/// Copies elements of `width` bytes (1, 2, 4 or 8). Strides count elements, and may be negative or,
+/// in the source, zero.
+void strided_copy(std::size_t width, const Shape& shape, const std::byte* source,
+                  const Shape& source_strides, std::byte* target, const Shape& target_strides);
+
+} // namespace gradcheck

@@ -1,0 +1,30 @@
+doctest = dependency('doctest', include_type: 'system')
+test_options = ['optimization=0']
+doctest_main = static_library('doctest_main', 'main.cpp', dependencies: doctest, override_options: test_options)
+test_dep = declare_dependency(
+  compile_args: '-DDOCTEST_CONFIG_SUPER_FAST_ASSERTS',
+  link_with: doctest_main,
+  dependencies: [doctest, internal_dep],
+)
+
+# Each folder adds its files under its own name, and gets a program of that name. They run in the
+# source folder.
+unit_tests = {}
+
+subdir('core')
+subdir('array')
+subdir('ops')
+subdir('spec')
+subdir('checker')
+subdir('reports')
+subdir('devices')
+subdir('cli')
+
+foreach name, test_sources : unit_tests
+  test(
+    name,
+    executable('test_' + name, test_sources, dependencies: test_dep, override_options: test_options),
+    workdir: meson.project_source_root(),
+    timeout: 600,
+  )
+endforeach
