@@ -39,6 +39,7 @@ struct Execution {
 
 /// Runs the passes up to `call.order` on the inputs, grad_outputs and directions of `data`.
 /// Throws Crash.
-Execution execute(Device& device, const Call& call, const Frame& data, bool strided_results = false);
+Execution execute(Device& device, const Call& call, const Frame& data,
+                  bool strided_results = false);
 
 } // namespace gradcheck

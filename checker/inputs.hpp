@@ -9,7 +9,8 @@ namespace gradcheck {
 
 /// What a device and an oracle are both given: contiguous, and rounded to the dtype.
 struct Data {
-    Frame frame; ///< Its inputs, grad_outputs and directions, as far as the call's order needs them.
+    Frame
+        frame; ///< Its inputs, grad_outputs and directions, as far as the call's order needs them.
     /// By order: all the floating data that a pass reads was drawn independently, and spans many of
     /// the dtype's values. Rounding errors then average out, so the statistical budget applies.
     std::array<bool, 3> independent{};

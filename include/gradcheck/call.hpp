@@ -40,7 +40,7 @@ struct Domain {
 struct Draw {
     enum class Law : std::uint8_t { uniform, bernoulli };
     Law law = Law::uniform;
-    double low = 0;    ///< Uniform: the range.
+    double low = 0; ///< Uniform: the range.
     double high = 1;
     double chance = 0; ///< Bernoulli: of a 1.
     double scale = 1;
@@ -54,8 +54,8 @@ struct Operand {
         attribute, ///< An input that carries the attribute named `port`; `attrs` has it too.
         auxiliary, ///< An output that is not differentiable, and that a device may leave out.
     };
-    std::string name;  ///< "x", or "x[1]" in a list.
-    std::string port;  ///< "x".
+    std::string name; ///< "x", or "x[1]" in a list.
+    std::string port; ///< "x".
     bool in_list = false;
     DType dtype = DType::fp64;
     Shape shape;

@@ -72,7 +72,8 @@ struct Case {
     std::optional<std::vector<std::string>> wrt; ///< Ports or operands. Otherwise all floating.
     std::uint64_t seed = 0;
 
-    /// By operand name, and `recorded` by slot name. Shapes are those of the tensors they stand for.
+    /// By operand name, and `recorded` by slot name. Shapes are those of the tensors they stand
+    /// for.
     std::map<std::string, TensorSpec> grad_outputs;
     std::map<std::string, TensorSpec> directions;
     std::map<std::string, TensorSpec> recorded;

@@ -24,10 +24,10 @@ std::size_t byte_size(DType dtype);
 
 /// The constants of a floating-point format.
 struct Format {
-    int bits;               ///< Of the significand, the hidden one included.
-    double unit_roundoff;   ///< 2^-bits.
+    int bits;             ///< Of the significand, the hidden one included.
+    double unit_roundoff; ///< 2^-bits.
     double smallest_normal;
-    double smallest;        ///< The smallest subnormal.
+    double smallest; ///< The smallest subnormal.
     double largest;
 };
 

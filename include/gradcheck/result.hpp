@@ -32,7 +32,8 @@ struct Element {
 };
 
 /// Upper edges of the histogram's bins of `budget_used`. One more bin holds the rest.
-inline constexpr std::array histogram_edges{0.0, 1e-3, 1e-2, 0.03, 0.1, 0.3, 1.0, 3.0, 1e1, 1e2, 1e3};
+inline constexpr std::array histogram_edges{0.0, 1e-3, 1e-2, 0.03, 0.1, 0.3,
+                                            1.0, 3.0,  1e1,  1e2,  1e3};
 
 /// Where the failures lie on a pair of axes, all other axes folded in. At most 32 by 32 cells.
 struct HeatMap {

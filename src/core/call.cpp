@@ -51,7 +51,8 @@ std::vector<Slot> slots(const Call& call) {
 
 const Tensor& Frame::operator[](const Slot& slot) const {
     static const Tensor absent;
-    const Tensors& list = *std::array{&outputs, &grads, &grads2, &jvps}.at(static_cast<std::size_t>(slot.kind));
+    const Tensors& list =
+        *std::array{&outputs, &grads, &grads2, &jvps}.at(static_cast<std::size_t>(slot.kind));
     return slot.operand < list.size() ? list[slot.operand] : absent;
 }
 

@@ -15,12 +15,12 @@ std::string_view name(DType dtype) {
 std::optional<DType> parse_dtype(std::string_view text) {
     using enum DType;
     static const std::map<std::string_view, DType> names{
-        {"fp64", fp64},   {"float64", fp64},  {"f64", fp64},     {"double", fp64},
-        {"fp32", fp32},   {"float32", fp32},  {"f32", fp32},     {"float", fp32},
-        {"single", fp32}, {"fp16", fp16},     {"float16", fp16}, {"f16", fp16},
-        {"half", fp16},   {"bf16", bf16},     {"bfloat16", bf16}, {"bfloat", bf16},
-        {"int32", int32}, {"i32", int32},     {"int64", int64},  {"i64", int64},
-        {"long", int64},  {"bool", boolean},  {"boolean", boolean}};
+        {"fp64", fp64},   {"float64", fp64}, {"f64", fp64},       {"double", fp64},
+        {"fp32", fp32},   {"float32", fp32}, {"f32", fp32},       {"float", fp32},
+        {"single", fp32}, {"fp16", fp16},    {"float16", fp16},   {"f16", fp16},
+        {"half", fp16},   {"bf16", bf16},    {"bfloat16", bf16},  {"bfloat", bf16},
+        {"int32", int32}, {"i32", int32},    {"int64", int64},    {"i64", int64},
+        {"long", int64},  {"bool", boolean}, {"boolean", boolean}};
     const auto found = names.find(lower_case(text));
     return found == names.end() ? std::nullopt : std::optional(found->second);
 }

@@ -43,8 +43,9 @@ template <class Steps> class GraphPasses {
             if (!any(results(n, upstream))) {
                 continue;
             }
-            auto [grads2, jvps] = steps_->double_backward(n, arguments(n, values_), results(n, values_),
-                                                          results(n, upstream), arguments(n, tangents));
+            auto [grads2, jvps] =
+                steps_->double_backward(n, arguments(n, values_), results(n, values_),
+                                        results(n, upstream), arguments(n, tangents));
             accumulate(n, grads2, second);
             for (std::size_t i = 0; i < jvps.size(); ++i) {
                 tangents[graph_->nodes[n].first_value + i] = std::move(jvps[i]);
@@ -98,7 +99,8 @@ template <class Steps> class GraphPasses {
     void propagate(Values& all) {
         for (std::size_t n = graph_->nodes.size(); n-- > 0;) {
             if (const Values gy = results(n, all); any(gy)) {
-                accumulate(n, steps_->backward(n, arguments(n, values_), results(n, values_), gy), all);
+                accumulate(n, steps_->backward(n, arguments(n, values_), results(n, values_), gy),
+                           all);
             }
         }
     }

@@ -48,7 +48,8 @@ Precision precision_for(std::span<const Policy> policies, std::string_view op, D
     // Last to first, so that earlier rules overwrite later ones.
     std::for_each(policies.rbegin(), policies.rend(), [&](const Policy& policy) {
         std::for_each(policy.rules.rbegin(), policy.rules.rend(), [&](const PolicyRule& rule) {
-            if (selects(rule.dtypes, dtype) && selects(rule.ops, op) && selects(rule.orders, order)) {
+            if (selects(rule.dtypes, dtype) && selects(rule.ops, op) &&
+                selects(rule.orders, order)) {
                 apply(rule, precision);
             }
         });

@@ -5,7 +5,8 @@
 namespace gradcheck {
 
 std::string_view name(Status status) {
-    constexpr std::array names{"pass", "fail", "crash", "inconclusive", "unsupported", "xfail", "xpass"};
+    constexpr std::array names{"pass",        "fail",  "crash", "inconclusive",
+                               "unsupported", "xfail", "xpass"};
     return names.at(static_cast<std::size_t>(status));
 }
 
@@ -23,9 +24,11 @@ bool fails_run(const Result& result, bool strict) {
         return false;
     }
     return unchecked(result.status) ||
-           std::any_of(result.tensors.begin(), result.tensors.end(), [&](const TensorResult& tensor) {
-               return unchecked(tensor.status) && (tensor.order > 0 || tensor.oracle != name(Oracle::fd));
-           });
+           std::any_of(result.tensors.begin(), result.tensors.end(),
+                       [&](const TensorResult& tensor) {
+                           return unchecked(tensor.status) &&
+                                  (tensor.order > 0 || tensor.oracle != name(Oracle::fd));
+                       });
 }
 
 } // namespace gradcheck

@@ -49,8 +49,9 @@ inline float from_fp16(std::uint16_t bits) {
     const std::uint32_t rebias = magnitude >= 0x7c00U ? 0x7000'0000U : 0x3800'0000U;
     const float normal = std::bit_cast<float>((magnitude << 13U) + rebias);
     const float subnormal = static_cast<float>(static_cast<std::int32_t>(magnitude)) * 0x1p-24F;
-    return std::bit_cast<float>(std::bit_cast<std::uint32_t>(magnitude < 0x400U ? subnormal : normal) |
-                                ((bits & 0x8000U) << 16U));
+    return std::bit_cast<float>(
+        std::bit_cast<std::uint32_t>(magnitude < 0x400U ? subnormal : normal) |
+        ((bits & 0x8000U) << 16U));
 }
 
 inline std::uint16_t to_fp16(float x) {

@@ -13,7 +13,8 @@ inline bool has_avx2() {
     return has;
 }
 
-template <class Body> [[gnu::target("avx2,fma"), gnu::flatten]] void run_with_avx2(const Body& body) {
+template <class Body>
+[[gnu::target("avx2,fma"), gnu::flatten]] void run_with_avx2(const Body& body) {
     body();
 }
 #endif

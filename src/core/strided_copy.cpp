@@ -46,7 +46,8 @@ template <class T> void copy_run(const T* source, T* target, Index count, const 
 }
 
 template <class T>
-void copy_as(const std::vector<Axis>& axes, Index count, const std::byte* source, std::byte* target) {
+void copy_as(const std::vector<Axis>& axes, Index count, const std::byte* source,
+             std::byte* target) {
     parallel_ranges(count, 4 * parallel_grain, [&](Index begin, Index end) {
         vectorized([&] {
             for (Index position = begin; position < end;) {
@@ -58,7 +59,8 @@ void copy_as(const std::vector<Axis>& axes, Index count, const std::byte* source
                     to += rest % axis.size * axis.to;
                     rest /= axis.size;
                 }
-                const Index run = std::min(axes[0].size - (position % axes[0].size), end - position);
+                const Index run =
+                    std::min(axes[0].size - (position % axes[0].size), end - position);
                 copy_run(from, to, run, axes[0]);
                 position += run;
             }

@@ -20,7 +20,8 @@ void decode_as(const std::byte* bytes, std::span<double> values, Decode decode) 
 template <class T, class Encode>
 void encode_as(std::span<const double> values, std::byte* bytes, Encode encode) {
     auto* to = reinterpret_cast<T*>(bytes);
-    each(std::ssize(values), [=, from = values.data()](Index i) { to[i] = static_cast<T>(encode(from[i])); });
+    each(std::ssize(values),
+         [=, from = values.data()](Index i) { to[i] = static_cast<T>(encode(from[i])); });
 }
 
 void decode(DType dtype, const std::byte* bytes, std::span<double> values) {
@@ -28,8 +29,12 @@ void decode(DType dtype, const std::byte* bytes, std::span<double> values) {
     switch (dtype) {
     case DType::fp64: decode_as<double>(bytes, values, widen); break;
     case DType::fp32: decode_as<float>(bytes, values, widen); break;
-    case DType::fp16: decode_as<std::uint16_t>(bytes, values, [](auto x) { return from_fp16(x); }); break;
-    case DType::bf16: decode_as<std::uint16_t>(bytes, values, [](auto x) { return from_bf16(x); }); break;
+    case DType::fp16:
+        decode_as<std::uint16_t>(bytes, values, [](auto x) { return from_fp16(x); });
+        break;
+    case DType::bf16:
+        decode_as<std::uint16_t>(bytes, values, [](auto x) { return from_bf16(x); });
+        break;
     case DType::int32: decode_as<std::int32_t>(bytes, values, widen); break;
     case DType::int64: decode_as<std::int64_t>(bytes, values, widen); break;
     case DType::boolean: decode_as<std::uint8_t>(bytes, values, widen); break;
@@ -48,11 +53,19 @@ void encode(DType dtype, std::span<const double> values, std::byte* bytes) {
     switch (dtype) {
     case DType::fp64: encode_as<double>(values, bytes, same); break;
     case DType::fp32: encode_as<float>(values, bytes, same); break;
-    case DType::fp16: encode_as<std::uint16_t>(values, bytes, [=](double x) { return to_fp16(narrow(x)); }); break;
-    case DType::bf16: encode_as<std::uint16_t>(values, bytes, [=](double x) { return to_bf16(narrow(x)); }); break;
+    case DType::fp16:
+        encode_as<std::uint16_t>(values, bytes, [=](double x) { return to_fp16(narrow(x)); });
+        break;
+    case DType::bf16:
+        encode_as<std::uint16_t>(values, bytes, [=](double x) { return to_bf16(narrow(x)); });
+        break;
     case DType::int32: encode_as<std::int32_t>(values, bytes, within(-0x1p31, 0x1p31 - 1)); break;
-    case DType::int64: encode_as<std::int64_t>(values, bytes, within(-0x1p63, 0x1p63 - 1024)); break;
-    case DType::boolean: encode_as<std::uint8_t>(values, bytes, [](double x) { return x != 0; }); break;
+    case DType::int64:
+        encode_as<std::int64_t>(values, bytes, within(-0x1p63, 0x1p63 - 1024));
+        break;
+    case DType::boolean:
+        encode_as<std::uint8_t>(values, bytes, [](double x) { return x != 0; });
+        break;
     }
 }
 
@@ -118,7 +131,8 @@ Tensor Tensor::filled(DType dtype, Shape shape, double value) {
 
 Tensor Tensor::from_values(DType dtype, Shape shape, std::span<const double> values) {
     if (element_count(shape) != std::ssize(values)) {
-        throw Error(std::to_string(values.size()) + " values do not fill shape " + to_string(shape));
+        throw Error(std::to_string(values.size()) + " values do not fill shape " +
+                    to_string(shape));
     }
     const Tensor tensor(dtype, std::move(shape));
     tensor.write(0, values);
@@ -155,7 +169,9 @@ double Tensor::at(Index position) const {
     return value;
 }
 
-void Tensor::set(Index position, double value) const { encode(dtype_, {&value, 1}, address(position)); }
+void Tensor::set(Index position, double value) const {
+    encode(dtype_, {&value, 1}, address(position));
+}
 
 void Tensor::read(Index first, std::span<double> values) const {
     if (is_contiguous()) {

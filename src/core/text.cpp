@@ -18,7 +18,8 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
         old.swap(row);
         row[0] = i;
         for (std::size_t j = 1; j <= b.size(); ++j) {
-            row[j] = std::min({old[j] + 1, row[j - 1] + 1, old[j - 1] + (a[i - 1] == b[j - 1] ? 0 : 1)});
+            row[j] =
+                std::min({old[j] + 1, row[j - 1] + 1, old[j - 1] + (a[i - 1] == b[j - 1] ? 0 : 1)});
             if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1]) {
                 row[j] = std::min(row[j], older[j - 2] + 1);
             }
@@ -55,8 +56,10 @@ std::string suggestion(std::string_view word, std::span<const std::string> known
     std::size_t least = allowed + 1;
     for (const std::string& candidate : known) {
         const std::string lower = lower_case(candidate.substr(0, longest_name));
-        const bool prefix = !typed.empty() && (typed.starts_with(lower) || lower.starts_with(typed));
-        const std::size_t distance = std::min(edit_distance(typed, lower), prefix ? allowed : least);
+        const bool prefix =
+            !typed.empty() && (typed.starts_with(lower) || lower.starts_with(typed));
+        const std::size_t distance =
+            std::min(edit_distance(typed, lower), prefix ? allowed : least);
         if (distance < least) {
             least = distance;
             nearest = &candidate;

@@ -59,7 +59,8 @@ TEST_CASE("a double rounds once") {
 }
 
 TEST_CASE("a strided view reads, copies and converts in row-major order") {
-    const Tensor base = Tensor::from_values(DType::fp16, {6}, std::vector<double>{0, 1, 2, 3, 4, 5});
+    const Tensor base =
+        Tensor::from_values(DType::fp16, {6}, std::vector<double>{0, 1, 2, 3, 4, 5});
     const Tensor transposed(base, {3, 2}, {1, 3}, 0);
     const std::vector<double> expected{0, 3, 1, 4, 2, 5};
     CHECK_FALSE(transposed.is_contiguous());
