@@ -70,4 +70,15 @@ internal_dep = declare_dependency(
 )
 
 subdir('src/cli')
+
+# Declared here so that it lands at the top of the build folder. It only wires the parts together,
+# so optimising it would buy nothing but build time.
+program = executable(
+  'gradcheck',
+  cli_sources,
+  cpp_args: '-DGRADCHECK_VERSION="@0@"'.format(meson.project_version()),
+  dependencies: [internal_dep, cli11],
+  override_options: ['optimization=0'],
+)
+
 subdir('tests')

@@ -1,0 +1,18 @@
+import re
+
+
+def test_version(gradcheck):
+    assert re.fullmatch(r"gradcheck \d+\.\d+\.\d+\n", gradcheck("--version").stdout)
+
+
+def test_help_states_the_exit_statuses(gradcheck):
+    assert "Exit status" in gradcheck("--help").stdout
+
+
+def test_no_command_is_a_usage_error(gradcheck):
+    assert "Usage" in gradcheck(status=2).stderr
+
+
+def test_a_full_disk_is_an_error(gradcheck):
+    with open("/dev/full", "w") as full:
+        assert "No space left" in gradcheck("--help", stdout=full, status=2).stderr
