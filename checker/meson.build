@@ -1,0 +1,1 @@
+hot_sources += files('inputs.cpp')

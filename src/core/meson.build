@@ -9,6 +9,7 @@ sources += files(
   'value.cpp',
 )
 hot_sources += files(
+  'random.cpp',
   'strided_copy.cpp',
   'tensor.cpp',
 )
