@@ -77,6 +77,10 @@ struct TensorResult {
     /// rms((got - want) / sigma), with sigma the deviation that the error model predicts for a
     /// serial implementation, the output's rounding included.
     double rms_sigma = 0;
+    /// Of the sums that the tensor depends on, which a kernel may reorder: the most terms in one,
+    /// and the fewest that one reduction yields. Both are 0 if there is no sum.
+    Index longest_sum = 0;
+    Index fewest_sums = 0;
     std::array<Index, histogram_edges.size() + 1> histogram{};
     std::vector<HeatMap> heat_maps; ///< For a failing tensor.
     std::vector<Finding> diagnosis;
@@ -100,6 +104,7 @@ struct Result {
     // The runner fills these in.
     std::string rerun;
     std::string description;
+    std::vector<std::string> tags;
     std::string spec; ///< The case as JSON text, with large given tensors elided.
     double seconds = 0;
 };
