@@ -40,6 +40,9 @@ class Tensor {
     /// A view of `storage`, a contiguous tensor. Strides and offset count elements.
     Tensor(const Tensor& storage, Shape shape, Shape strides, Index offset);
 
+    /// Contiguous, in memory that the caller provides.
+    Tensor(DType dtype, Shape shape, std::shared_ptr<std::byte> memory);
+
     static Tensor filled(DType dtype, Shape shape, double value);
 
     /// Row-major `values`, each rounded to the dtype.

@@ -123,6 +123,10 @@ Tensor::Tensor(const Tensor& storage, Shape shape, Shape strides, Index offset)
     : dtype_(storage.dtype_), shape_(std::move(shape)), strides_(std::move(strides)),
       offset_(storage.offset_ + offset), capacity_(storage.capacity_), memory_(storage.memory_) {}
 
+Tensor::Tensor(DType dtype, Shape shape, std::shared_ptr<std::byte> memory)
+    : dtype_(dtype), shape_(std::move(shape)), strides_(contiguous_strides(shape_)),
+      capacity_(size()), memory_(std::move(memory)) {}
+
 Tensor Tensor::filled(DType dtype, Shape shape, double value) {
     const Tensor one = from_values(dtype, {}, {&value, 1});
     Shape strides(shape.size(), 0);
