@@ -106,6 +106,9 @@ bool is_drawn(const TensorSpec& spec) {
 }
 
 bool is_independent(const TensorSpec& spec, const Operand& operand) {
+    if (spec.source == Source::given) {
+        return spec.independent && !repeats(operand);
+    }
     const Law law = law_of(spec, operand);
     if (repeats(operand) || (law.source != Source::uniform && law.source != Source::normal)) {
         return false;

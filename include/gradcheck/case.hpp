@@ -29,6 +29,8 @@ struct TensorSpec {
     Tensor values;
     std::optional<DType> dtype; ///< int32, int64 or bool. Otherwise the dtype under test.
     Memory memory;
+    /// The given values were drawn independently, so the statistical budget applies.
+    bool independent = false;
 };
 
 struct Input {
