@@ -33,6 +33,8 @@ includes = [public_includes, include_directories('.', 'src')]
 sources = []
 hot_sources = []
 hot_libraries = []
+# What `gradcheck run` needs beside the program, such as devices: the target `product`.
+product = []
 
 subdir('src/core')
 subdir('src/scalar')
@@ -81,4 +83,5 @@ program = executable(
   override_options: ['optimization=0'],
 )
 
+alias_target('product', program, product)
 subdir('tests')

@@ -6,6 +6,7 @@ if pytest.found()
     args: ['-q', '-p', 'no:cacheprovider', meson.current_source_dir()],
     env: {'GRADCHECK_PROGRAM': program.full_path()},
     depends: program,
+    suite: 'pytest',
     timeout: 600,
   )
 endif

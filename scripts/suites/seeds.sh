@@ -1,0 +1,4 @@
+summary='the shipped specs under a few seeds'
+light=true
+
+run() { scripts/seeds 3; }
