@@ -1,6 +1,7 @@
 sources += files(
   'call.cpp',
   'dtype.cpp',
+  'layout.cpp',
   'memory.cpp',
   'parallel.cpp',
   'policy.cpp',
