@@ -1,0 +1,365 @@
+#include "spec/cases.hpp"
+
+#include "core/text.hpp"
+#include "spec/limits.hpp"
+#include "spec/policies.hpp"
+
+#include <gradcheck/op.hpp>
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace gradcheck::spec {
+namespace {
+
+using Type = Field::Type;
+using Read = std::function<void(const Field&)>;
+
+/// Reads a key if it is there, and returns whether that met no fault.
+bool read_key(const Field& object, std::string_view key, const Read& read) {
+    const auto field = object.find(key);
+    return !field || object.document().attempt([&] { read(*field); });
+}
+
+/// Goes on after a fault in one. A member that is null is an inherited one taken away.
+void read_each(const std::vector<Field>& fields, const Read& read) {
+    for (const Field& field : fields) {
+        if (!field.is(Type::null) || field.key().empty()) {
+            field.document().attempt([&] { read(field); });
+        }
+    }
+}
+
+template <class List, class Item> bool contains(const List& list, const Item& item) {
+    return std::find(list.begin(), list.end(), item) != list.end();
+}
+
+template <class List> Words names_of(const List& list) {
+    Words names;
+    for (const auto& item : list) {
+        names.push_back(item.name);
+    }
+    return names;
+}
+
+[[noreturn]] void refuse_name(const Field& field, std::string_view owner, std::string_view what,
+                              const Words& known) {
+    const std::string near = suggestion(field.key(), known);
+    field.fail(fmt::format("{} has no {} {}{}", owner, what, quote(field.key()),
+                           !near.empty()   ? near
+                           : known.empty() ? ""
+                                           : "; it has " + join(known)));
+}
+
+[[noreturn]] void refuse_op(const Field& op, std::span<const std::string> device_ops) {
+    Words known(device_ops.begin(), device_ops.end());
+    for (const auto& listed : catalogue()) {
+        known.push_back(listed->info().name);
+    }
+    const std::string near = suggestion(op.text(), known);
+    op.fail("unknown op " + quote(op.text()) +
+            (near.empty() ? "; 'gradcheck ops' lists the catalogue, and any other op needs a "
+                            "'graph' or a device that declares it"
+                          : near));
+}
+
+/// `resolve` would stop at the first misspelt name.
+void check_port(const Field& input, const Op* op) {
+    if (op != nullptr && !contains(names_of(op->info().inputs), input.key()) &&
+        !contains(names_of(op->info().attributes), input.key())) {
+        refuse_name(input, op->info().name, "input", names_of(op->info().inputs));
+    }
+}
+
+Attrs read_attrs(const Field& field, const Op* op) {
+    Attrs attrs;
+    read_each(field.members(), [&](const Field& attr) {
+        if (op != nullptr && !contains(names_of(op->info().attributes), attr.key())) {
+            refuse_name(attr, op->info().name, "attribute", names_of(op->info().attributes));
+        }
+        attrs[attr.key()] = attr.value();
+    });
+    return attrs;
+}
+
+GraphNode read_node(const Field& field) {
+    GraphNode node;
+    field.allow_keys({"op", "inputs", "attrs", "as"});
+    node.op = field.at("op").text();
+    const auto op = find_op(node.op);
+    if (!op) {
+        refuse_op(field.at("op"), {});
+    }
+    read_key(field, "as", [&](const Field& name) { node.name = name.text(); });
+    read_key(field, "attrs", [&](const Field& attrs) { node.attrs = read_attrs(attrs, op.get()); });
+    read_each(field.at("inputs").members(), [&](const Field& input) {
+        check_port(input, op.get());
+        if (!input.is(Type::list) && !input.is(Type::text)) {
+            input.expected("the name of an input or of an earlier node, or a list of names");
+        }
+        node.inputs.push_back({input.key(),
+                               input.is(Type::list) ? input.texts() : Words{input.text()},
+                               input.is(Type::list)});
+    });
+    return node;
+}
+
+void read_graph(const Field& field, Case& spec) {
+    const std::vector<Field> nodes = field.items();
+    if (nodes.empty() || nodes.size() > limits::graph_nodes) {
+        field.fail(fmt::format("a graph has from 1 to the limit of {} nodes", limits::graph_nodes));
+    }
+    read_each(nodes, [&](const Field& node) { spec.graph.push_back(read_node(node)); });
+}
+
+/// Whether the input goes to a port that takes floating data alone.
+bool must_be_floating(const Case& spec, const std::string& input) {
+    const auto is_floating_port = [](const std::string& op_name, const std::string& port_name) {
+        const auto op = find_op(op_name);
+        return op && std::any_of(
+                         op->info().inputs.begin(), op->info().inputs.end(), [&](const Port& port) {
+                             return port.name == port_name && port.type == Port::Type::floating;
+                         });
+    };
+    for (const GraphNode& node : spec.graph) {
+        for (const GraphNode::Argument& argument : node.inputs) {
+            if (contains(argument.names, input)) {
+                return is_floating_port(node.op, argument.port);
+            }
+        }
+    }
+    return is_floating_port(spec.op, input);
+}
+
+bool read_dtypes(const Field& keys, Case& spec) {
+    return read_key(keys, "dtypes", [&](const Field& field) {
+        if (field.items().empty()) {
+            field.expected("one or more dtypes");
+        }
+        std::vector<DType> dtypes;
+        read_each(field.items(), [&](const Field& item) {
+            if (!contains(dtypes, item.floating_dtype())) {
+                dtypes.push_back(item.floating_dtype());
+            }
+        });
+        if (!dtypes.empty()) {
+            spec.dtypes = dtypes;
+        }
+    });
+}
+
+KnownFailure read_known_failure(const Field& field) {
+    KnownFailure known;
+    field.allow_keys({"device", "dtype", "reason"});
+    read_key(field, "device", [&](const Field& device) { known.device = device.text(); });
+    read_key(field, "dtype", [&](const Field& dtype) { known.dtype = dtype.floating_dtype(); });
+    known.reason = field.at("reason").text();
+    if (known.reason.find_first_not_of(' ') == std::string::npos) {
+        field.at("reason").expected("a reason");
+    }
+    return known;
+}
+
+/// The keys that do not shape the call.
+void read_settings(const Field& keys, Case& spec) {
+    read_key(keys, "description", [&](const Field& field) { spec.description = field.text(); });
+    read_key(keys, "tags", [&](const Field& field) { spec.tags = field.texts(); });
+    read_key(keys, "seed", [&](const Field& field) { spec.seed = field.natural(); });
+    read_key(keys, "tolerance",
+             [&](const Field& field) { spec.tolerance = read_policy(field, "tolerance"); });
+    read_key(keys, "known_failures", [&](const Field& field) {
+        read_each(field.items(), [&](const Field& item) {
+            spec.known_failures.push_back(read_known_failure(item));
+        });
+    });
+}
+
+void check_sizes(const Call& call) {
+    for (const Operand& output : call.outputs) {
+        try {
+            check_elements(output.shape);
+        } catch (const Error& error) {
+            throw Error(fmt::format("output {}: {}", quote(output.name), error.what()));
+        }
+    }
+    for (const Node& node : call.nodes) {
+        check_sizes(node.call);
+    }
+}
+
+using Shapes = std::map<std::string, Shape>;
+
+Shapes differentiated(const std::vector<Operand>& operands) {
+    Shapes shapes;
+    for (const Operand& operand : operands) {
+        if (operand.differentiated) {
+            shapes[operand.name] = operand.shape;
+        }
+    }
+    return shapes;
+}
+
+const Shape& shape_for(const Field& field, std::string_view what, const Shapes& shapes) {
+    const auto found = shapes.find(field.key());
+    if (found == shapes.end()) {
+        Words names;
+        for (const auto& [name, shape] : shapes) {
+            names.push_back(name);
+        }
+        refuse_name(field, "the case", what, names);
+    }
+    return found->second;
+}
+
+} // namespace
+
+void CaseReader::read_inputs(const Field& inputs, Case& spec) {
+    const auto op = spec.graph.empty() ? find_op(spec.op) : nullptr;
+    read_each(inputs.members(), [&](const Field& field) {
+        inputs.document().attempt([&] { check_port(field, op.get()); });
+        if (field.key().empty() || field.key().find('[') != std::string::npos) {
+            field.fail("an input's name is not empty and has no '['");
+        }
+        Input& input = spec.inputs.emplace_back(Input{field.key(), {}, field.is(Type::list)});
+        const TensorRole role{.floating = must_be_floating(spec, input.name),
+                              .bf16 = contains(spec.dtypes, DType::bf16)};
+        const std::vector<Field> tensors = input.is_list ? field.items() : std::vector{field};
+        if (input.is_list && !tensors.empty() && tensors[0].is(Type::number)) {
+            field.expected(R"(a tensor, such as {"shape": [2, 3]} or {"values": [1, 2]})");
+        }
+        read_each(tensors, [&](const Field& tensor) {
+            input.tensors.push_back(tensors_.read(tensor, role));
+        });
+    });
+}
+
+/// Returns whether the op's rules can be applied.
+bool CaseReader::read_call(const Field& keys, Case& spec) {
+    return keys.document().attempt([&] {
+        const bool has_graph = keys.find("graph").has_value();
+        if (!has_graph && !keys.find("op")) {
+            keys.complain("a case needs an 'op' or a 'graph'");
+        }
+        read_key(keys, "op", [&](const Field& op) {
+            spec.op = op.text();
+            if (!has_graph && !find_op(spec.op) && !contains(device_ops_, spec.op)) {
+                refuse_op(op, device_ops_);
+            }
+        });
+        read_key(keys, "graph", [&](const Field& graph) { read_graph(graph, spec); });
+        read_key(keys, "attrs", [&](const Field& attrs) {
+            spec.attrs = read_attrs(attrs, has_graph ? nullptr : find_op(spec.op).get());
+        });
+        read_key(keys, "wrt", [&](const Field& wrt) { spec.wrt = wrt.texts(); });
+        read_key(keys, "expect_error", [&](const Field& field) {
+            spec.expect_error =
+                static_cast<Refusal>(field.choice("kind of error", {"type", "value", "shape"}));
+        });
+        read_inputs(keys.at("inputs"), spec);
+    });
+}
+
+/// None if the rules refuse the case, as they may if it expects that.
+std::optional<Call> CaseReader::apply_rules(const std::string& name, const Field& keys,
+                                            const Case& spec) {
+    std::string refusal;
+    try {
+        Call call = resolve(spec, spec.dtypes.front());
+        check_sizes(call);
+        return call;
+    } catch (const RuleError& error) {
+        if (spec.expect_error) {
+            return std::nullopt;
+        }
+        refusal = error.key().empty() ? error.what() : error.key() + ": " + error.what();
+    } catch (const Error& error) {
+        refusal = error.what();
+    }
+    if (std::exchange(refused_entry_, keys.identity()) != keys.identity()) {
+        refusals_.clear();
+    }
+    if (!contains(refusals_, refusal)) {
+        (name.empty() ? keys : keys.scoped("case " + quote(name))).complain(refusal);
+        refusals_.push_back(refusal);
+    }
+    return std::nullopt;
+}
+
+/// The tensors that stand for the call's own, which has the highest order.
+void CaseReader::read_slots(const Field& keys, const Call& call, Case& spec) {
+    const auto read = [&](const Field& field, std::optional<Shape> shape) {
+        TensorSpec tensor =
+            tensors_.read(field, {std::move(shape), true, contains(spec.dtypes, DType::bf16)});
+        tensor.dtype.reset(); // The operand's holds.
+        return tensor;
+    };
+    // Only a device can say what an op with no definition returns.
+    const bool outputs_known = !call.outputs.empty();
+    read_key(keys, "grad_outputs", [&](const Field& given) {
+        const Shapes shapes = differentiated(call.outputs);
+        read_each(given.members(), [&](const Field& field) {
+            spec.grad_outputs[field.key()] =
+                outputs_known ? read(field, shape_for(field, "differentiable output", shapes))
+                              : read(field, std::nullopt);
+        });
+    });
+    read_key(keys, "directions", [&](const Field& given) {
+        // Of any floating input, so that a case can narrow the `wrt` of one that it extends.
+        Shapes shapes;
+        for (const Operand& input : call.inputs) {
+            if (is_floating(input.dtype)) {
+                shapes[input.name] = input.shape;
+            }
+        }
+        read_each(given.members(), [&](const Field& field) {
+            spec.directions[field.key()] = read(field, shape_for(field, "floating input", shapes));
+        });
+    });
+    read_key(keys, "recorded", [&](const Field& given) {
+        if (!given.members().empty() && !outputs_known) {
+            given.fail("recorded results need an op of the catalogue, or a graph");
+        }
+        Shapes shapes;
+        for (const Slot& slot : slots(call)) {
+            if (slot.order <= spec.order) {
+                shapes[slot.name] = slot.shape;
+            }
+        }
+        const std::string what =
+            spec.order < 2 ? fmt::format("result up to order {}", spec.order) : "result";
+        read_each(given.members(), [&](const Field& field) {
+            const TensorSpec tensor = read(field, shape_for(field, what + " named", shapes));
+            if (tensor.source != TensorSpec::Source::given &&
+                tensor.source != TensorSpec::Source::constant) {
+                field.fail("a recorded tensor needs 'values', a 'file' or a 'constant'");
+            }
+            spec.recorded[field.key()] = tensor;
+        });
+    });
+}
+
+Case CaseReader::read(const std::string& name, const Field& keys) {
+    Case spec;
+    const bool dtypes_known = read_dtypes(keys, spec);
+    const bool complete = read_call(keys, spec);
+    read_settings(keys, spec);
+    // Still at the highest order, so that what a lower one leaves unused has its meaning.
+    const std::optional<Call> call = complete ? apply_rules(name, keys, spec) : std::nullopt;
+    read_key(keys, "order",
+             [&](const Field& order) { spec.order = static_cast<int>(order.integer(0, 2)); });
+    if (call) {
+        read_slots(keys, *call, spec);
+    }
+    read_key(keys, "recorded", [&](const Field& recorded) {
+        if (!recorded.members().empty() && spec.expect_error) {
+            recorded.fail("a case that expects an error has no results");
+        }
+        if (!recorded.members().empty() && dtypes_known && spec.dtypes.size() != 1) {
+            recorded.fail(R"(recorded results need exactly one dtype, as in "dtypes": ["fp32"])");
+        }
+    });
+    return spec;
+}
+
+} // namespace gradcheck::spec

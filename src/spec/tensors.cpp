@@ -1,0 +1,256 @@
+#include "spec/tensors.hpp"
+
+#include "core/text.hpp"
+#include "spec/limits.hpp"
+#include "spec/npy.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cmath>
+#include <cstring>
+#include <filesystem>
+#include <fstream>
+
+namespace gradcheck::spec {
+namespace {
+
+using Source = TensorSpec::Source;
+using Type = Field::Type;
+
+const Words source_keys{"uniform", "normal", "randint", "constant", "values", "file"};
+
+const Words& tensor_keys() {
+    static const Words keys = [] {
+        Words all{"shape", "dtype", "memory", "independent"};
+        all.insert(all.end(), source_keys.begin(), source_keys.end());
+        return all;
+    }();
+    return keys;
+}
+
+Shape read_shape(const Field& field) {
+    Shape shape;
+    for (const Field& size : field.items()) {
+        if (size.is(Type::number) && size.number() > limits::elements) {
+            size.fail(fmt::format("a size of {} is over the limit of {} elements", size.number(),
+                                  limits::elements));
+        }
+        if (shape.emplace_back(size.integer()) < 0) {
+            size.expected("a size that is not negative");
+        }
+    }
+    try {
+        check_elements(shape);
+    } catch (const Error& error) {
+        field.fail(error.what());
+    }
+    return shape;
+}
+
+std::optional<Field> find_source(const Field& tensor) {
+    std::optional<Field> source;
+    for (const std::string& key : source_keys) {
+        if (const auto found = tensor.find(key)) {
+            if (source) {
+                tensor.fail(
+                    fmt::format("a tensor has at most one source, but this has '{}' and '{}'",
+                                source->key(), key));
+            }
+            source = found;
+        }
+    }
+    return source;
+}
+
+/// Integers beyond 2^53 would not survive the trip through fp64.
+void check_fits(const Field& source, DType dtype, double value) {
+    const bool in_range = dtype == DType::boolean ? value == 0 || value == 1
+                          : dtype == DType::int32 ? value >= -0x1p31 && value < 0x1p31
+                                                  : std::abs(value) < 0x1p53;
+    if (!in_range || value != std::trunc(value)) {
+        source.fail(fmt::format("{} is not a value that {} takes here", value, name(dtype)));
+    }
+}
+
+void read_law(const Field& source, TensorSpec& tensor) {
+    const bool normal = source.key() == "normal";
+    const bool integers = source.key() == "randint";
+    if (!source.is(Type::list) || source.items().size() != 2) {
+        source.expected(normal ? "[mean, deviation]" : "[low, high]");
+    }
+    const std::vector<Field> pair = source.items();
+    const auto read = [&](const Field& end) {
+        return integers ? static_cast<double>(end.integer()) : end.number();
+    };
+    tensor.source = normal ? Source::normal : integers ? Source::randint : Source::uniform;
+    tensor.first = read(pair[0]);
+    tensor.second = read(pair[1]);
+    if (normal && tensor.second < 0) {
+        pair[1].expected("a deviation that is not negative");
+    }
+    if (!normal && tensor.first + (integers ? 1 : 0) > tensor.second) {
+        source.fail(fmt::format("the range from {} to {} is empty{}", tensor.first, tensor.second,
+                                integers ? "; its upper end is left out" : ""));
+    }
+    if (tensor.dtype) {
+        if (!integers) {
+            source.fail(fmt::format("{} data is drawn with 'randint'", name(*tensor.dtype)));
+        }
+        check_fits(source, *tensor.dtype, tensor.first);
+        check_fits(source, *tensor.dtype, tensor.second - 1);
+    }
+}
+
+/// A flat list may fill any shape of its size, in row-major order.
+Tensor fit(const Field& source, const Tensor& values, const Shape& shape) {
+    const bool flat = values.shape().size() <= 1 || values.size() == 0;
+    if (values.shape() != shape && !(flat && values.size() == element_count(shape))) {
+        source.fail(fmt::format("the data has shape {}, but the tensor's shape is {}{}",
+                                to_string(values.shape()), to_string(shape),
+                                values.shape().empty() ? "; 'constant' repeats one value" : ""));
+    }
+    return {values, shape, contiguous_strides(shape), 0};
+}
+
+Memory read_memory(const Field& field, const TensorSpec& tensor) {
+    const Index rank = std::ssize(tensor.shape);
+    if (field.is(Type::list)) {
+        Shape axes;
+        for (const Field& axis : field.items()) {
+            const Index written = axis.integer();
+            axes.push_back(written < 0 ? written + rank : written);
+        }
+        Shape sorted = axes;
+        std::sort(sorted.begin(), sorted.end());
+        if (std::ssize(axes) != rank ||
+            std::adjacent_find(sorted.begin(), sorted.end()) != sorted.end() ||
+            (rank > 0 && (sorted.front() < 0 || sorted.back() >= rank))) {
+            field.fail(fmt::format("expected each of the tensor's {} axes once, got {}", rank,
+                                   field.compact()));
+        }
+        return {Memory::Kind::permuted, axes};
+    }
+    Words names = memory_names();
+    std::erase(names, "");
+    const std::string& chosen = names[field.choice("layout", names)];
+    const auto kind = static_cast<Memory::Kind>(
+        std::find(memory_names().begin(), memory_names().end(), chosen) - memory_names().begin());
+    if (kind == Memory::Kind::broadcast && tensor.values && tensor.values.size() > 0 && rank > 0) {
+        const std::size_t bytes = tensor.values.size() * byte_size(tensor.values.dtype());
+        const std::size_t entry = bytes / tensor.shape[0];
+        if (std::memcmp(tensor.values.data(), tensor.values.data() + entry, bytes - entry) != 0) {
+            field.fail("'broadcast' needs the same values in every entry of the first axis");
+        }
+    }
+    return {kind};
+}
+
+Tensor read_file(const Field& source, const std::string& path, bool integer) {
+    try {
+        std::error_code error;
+        if (!std::filesystem::is_regular_file(path, error)) {
+            throw Error(error ? error.message() : "it is not a file");
+        }
+        std::ifstream stream(path, std::ios::binary);
+        if (!stream) {
+            throw Error(std::strerror(errno));
+        }
+        return read_npy(stream, integer);
+    } catch (const Error& error) {
+        source.fail(fmt::format("cannot read {}: {}", quote(path), error.what()));
+    }
+}
+
+} // namespace
+
+const Words& memory_names() {
+    static const Words names{"contiguous", "", "strided", "broadcast", "shifted"};
+    return names;
+}
+
+void check_elements(const Shape& shape) {
+    // A size of 0 counts as 1, since the other sizes are still multiplied for strides.
+    double count = 1;
+    for (const Index size : shape) {
+        count *= static_cast<double>(std::max<Index>(size, 1));
+    }
+    if (count > limits::elements) {
+        throw Error(fmt::format("shape {} is over the limit of {} elements", to_string(shape),
+                                limits::elements));
+    }
+}
+
+Tensor TensorReader::read_given(const Field& source, bool integer) {
+    if (source.key() == "values") {
+        Tensor& values = lists_[source.identity()];
+        return values ? values : values = source.tensor();
+    }
+    const std::string path = source.document().beside(source.text());
+    Tensor& values = files_[{path, integer}];
+    return values ? values : values = read_file(source, path, integer);
+}
+
+TensorSpec TensorReader::read(const Field& field, const TensorRole& role) {
+    if (!field.is(Type::object)) {
+        field.expected(R"(a tensor, such as {"shape": [2, 3]} or {"values": [1, 2]})");
+    }
+    const bool keys_known = field.allow_keys(tensor_keys());
+    TensorSpec tensor;
+    if (const auto dtype = field.find("dtype")) {
+        if (tensor.dtype = dtype->dtype(); is_floating(*tensor.dtype)) {
+            dtype->fail("only int32, int64 and bool stand here; floating tensors take the dtype "
+                        "under test, which the case's 'dtypes' chooses");
+        }
+    }
+    std::optional<Shape> shape = role.shape;
+    if (const auto written = field.find("shape")) {
+        if (shape = read_shape(*written); role.shape && shape != role.shape) {
+            written->fail(fmt::format("expected shape {}, got {}", to_string(*role.shape),
+                                      to_string(*shape)));
+        }
+    }
+    const auto source = find_source(field);
+    if (source && (source->key() == "values" || source->key() == "file")) {
+        const Tensor given = read_given(*source, tensor.dtype.has_value());
+        if (given.dtype() == DType::bf16 && !role.bf16) {
+            source->fail("16-bit words are read as bf16, which is not among the case's dtypes");
+        }
+        shape = shape.value_or(given.shape());
+        tensor.source = Source::given;
+        tensor.values = fit(*source, given, *shape);
+        if (!tensor.dtype && !is_floating(given.dtype()) && !role.floating) {
+            tensor.dtype = given.dtype();
+        }
+        for (Index i = 0; tensor.dtype && i < given.size(); ++i) {
+            check_fits(*source, *tensor.dtype, given.at(i));
+        }
+    } else if (source && source->key() == "constant") {
+        tensor.source = Source::constant;
+        tensor.first = source->element();
+        if (tensor.dtype) {
+            check_fits(*source, *tensor.dtype, tensor.first);
+        }
+    } else if (source) {
+        read_law(*source, tensor);
+    }
+    if (!shape) {
+        if (!keys_known) {
+            return tensor; // One of those is the likely cause.
+        }
+        field.fail("a tensor needs a 'shape', 'values' or a 'file'");
+    }
+    tensor.shape = *shape;
+    if (const auto memory = field.find("memory")) {
+        tensor.memory = read_memory(*memory, tensor);
+    }
+    if (const auto independent = field.find("independent")) {
+        if (tensor.independent = independent->flag(); tensor.source != Source::given) {
+            independent->fail("this is for 'values' and 'file'");
+        }
+    }
+    return tensor;
+}
+
+} // namespace gradcheck::spec
