@@ -79,6 +79,7 @@ Execution execute(Device& device, const Call& call, const Frame& data, bool stri
                 kernel->run(execution.order + 1, execution.frame);
                 ++execution.order;
             }
+            kernel->close();
         }
     } catch (const Unsupported& refusal) {
         execution.reason = refusal.what();

@@ -97,6 +97,12 @@ class GraphKernel final : public Kernel {
         }
     }
 
+    void close() override {
+        for (const auto& kernel : steps_.kernels) {
+            kernel->close();
+        }
+    }
+
   private:
     Call graph_;
     DeviceSteps steps_{&graph_, {}};

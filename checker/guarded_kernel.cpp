@@ -62,6 +62,8 @@ class GuardedKernel final : public Kernel {
         }
     }
 
+    void close() override { kernel_->close(); }
+
   private:
     /// A buffer that is read keeps its address, since the kernel may have saved a pointer to it.
     struct Entry {

@@ -41,6 +41,8 @@ class Kernel {
     virtual ~Kernel() = default;
     /// Throws Unsupported or Crash; any other exception ends the run.
     virtual void run(int pass, Frame& frame) = 0;
+    /// Follows the last pass, if a result still depends on a clean end. Throws Crash.
+    virtual void close() {}
 };
 
 /// A device's answer about one concrete call.

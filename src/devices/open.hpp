@@ -13,6 +13,8 @@ struct DeviceOptions {
     double timeout = 120;
     /// The interpreter for devices written in Python: a path, or a name to look up on PATH.
     std::string python = "python3";
+    /// Copies what isolated kernels print to standard error. Otherwise only a crash shows it.
+    bool show_output = false;
 };
 
 /// Opens `cpu`; a shipped plug-in (`onednn`, `opencl`, `cuda`); a framework (`torch`, `jax`,

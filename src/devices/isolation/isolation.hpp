@@ -20,6 +20,7 @@ struct WorkerCommand {
     double startup = 10;                  ///< Further seconds for opening the device.
     /// Replaces a worker whose kernel threw Crash, in case that left it in a bad state.
     bool restart_after_error = false;
+    bool show_output = false; ///< Copies what the worker prints to standard error.
 };
 
 /// The device that the command serves. It starts one worker now, and one more for each further

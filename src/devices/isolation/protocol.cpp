@@ -1,0 +1,180 @@
+#include "devices/isolation/protocol.hpp"
+
+#include <gradcheck/op.hpp>
+
+#include <sys/socket.h>
+
+#include <cerrno>
+
+namespace gradcheck::isolation {
+namespace {
+
+struct Header {
+    std::uint32_t mark = protocol_mark;
+    std::uint32_t size = 0;
+};
+
+/// Repeats send or recv until all the bytes have crossed.
+template <class Move> bool move_all(std::size_t size, const Move& move) {
+    for (std::size_t done = 0; done < size;) {
+        const ssize_t moved = move(done, size - done);
+        if (moved > 0) {
+            done += moved;
+        } else if (moved == 0 || errno != EINTR) {
+            return false;
+        }
+    }
+    return true;
+}
+
+bool receive_all(int channel, void* data, std::size_t size) {
+    return move_all(size, [=](std::size_t done, std::size_t left) {
+        return recv(channel, static_cast<char*>(data) + done, left, 0);
+    });
+}
+
+} // namespace
+
+bool Message::send(int channel) const {
+    const Header header{.size = static_cast<std::uint32_t>(bytes_.size())};
+    const std::string all =
+        std::string(reinterpret_cast<const char*>(&header), sizeof header) + bytes_;
+    return move_all(all.size(), [&](std::size_t done, std::size_t left) {
+        return ::send(channel, all.data() + done, left, MSG_NOSIGNAL);
+    });
+}
+
+std::optional<Message> Message::receive(int channel) {
+    Header header;
+    if (!receive_all(channel, &header, sizeof header)) {
+        return std::nullopt;
+    }
+    if (header.mark != protocol_mark) {
+        throw Garbled{};
+    }
+    Message message;
+    message.bytes_.resize(header.size);
+    message.cursor_ = 0;
+    if (!receive_all(channel, message.bytes_.data(), header.size)) {
+        return std::nullopt;
+    }
+    return message;
+}
+
+void Message::raw(void* data, std::size_t size) {
+    if (!cursor_) {
+        bytes_.append(static_cast<const char*>(data), size);
+        return;
+    }
+    if (size > bytes_.size() - *cursor_) {
+        throw Garbled{};
+    }
+    std::memcpy(data, bytes_.data() + *cursor_, size);
+    *cursor_ += size;
+}
+
+std::size_t Message::length(std::size_t size) {
+    field(size);
+    if (cursor_ && size > bytes_.size()) {
+        throw Garbled{};
+    }
+    return size;
+}
+
+void Message::field(std::string& text) {
+    if (const std::size_t size = length(text.size()); cursor_) {
+        text.resize(size);
+    }
+    raw(text.data(), text.size());
+}
+
+void Message::field(Value& value) {
+    const auto as = [&]<class T>(T held) {
+        if (!cursor_) {
+            held = std::get<T>(value.variant());
+        }
+        field(held);
+        if (cursor_) {
+            value = Value(std::move(held));
+        }
+    };
+    switch (length(value.variant().index())) {
+    case 1: as(false); break;
+    case 2: as(Index{}); break;
+    case 3: as(0.0); break;
+    case 4: as(std::string()); break;
+    case 5: as(Value::List()); break;
+    default: break;
+    }
+}
+
+void Message::field(Attrs& attrs) {
+    const std::size_t count = length(attrs.size());
+    if (!cursor_) {
+        for (auto& [name, value] : attrs) {
+            transfer(const_cast<std::string&>(name), value);
+        }
+        return;
+    }
+    for (std::size_t i = 0; i < count; ++i) {
+        field(attrs[take<std::string>()]);
+    }
+}
+
+// Structured bindings, so that a field added to one of these structs fails to compile until it
+// crosses too.
+
+void Message::field(Draw& draw) {
+    auto& [law, low, high, chance, scale, negative_only] = draw;
+    transfer(law, low, high, chance, scale, negative_only);
+}
+
+void Message::field(Operand& operand) {
+    auto& [name, port, in_list, dtype, shape, role, differentiated, memory, domain, draw] = operand;
+    transfer(name, port, in_list, dtype, shape, role, differentiated, memory.kind, memory.axes,
+             domain.low, domain.high, domain.also, draw);
+}
+
+void Message::field(Node& node) {
+    auto& [name, call, arguments, first_value] = node;
+    transfer(name, call, arguments, first_value);
+}
+
+void Message::field(Call& call) {
+    auto& [op, definition, dtype, order, attrs, inputs, outputs, nodes, values, bits] = call;
+    bool defined = definition != nullptr;
+    transfer(op, defined, dtype, order, attrs, inputs, outputs, nodes, values, bits);
+    if (cursor_ && defined) {
+        definition = find_op(op);
+    }
+}
+
+void Message::field(Support& support) {
+    auto& [order, reason, strides, output_strides] = support;
+    transfer(order, reason, strides, output_strides);
+}
+
+void Message::field(Tolerance& tolerance) {
+    auto& [atol, rtol, ulp] = tolerance;
+    transfer(atol, rtol, ulp);
+}
+
+void Message::field(PolicyRule& rule) {
+    auto& [dtypes, ops, orders, tier, accumulator, truncate_every, operand_bits, flush_to_zero,
+           flush_inputs, library_error, exact_probes, tolerance] = rule;
+    transfer(dtypes, ops, orders, tier, accumulator, truncate_every, operand_bits, flush_to_zero,
+             flush_inputs, library_error, exact_probes, tolerance);
+}
+
+void Message::field(DeviceInfo& info) {
+    auto& [name, description, ops, policy, deterministic, expands_named_graphs] = info;
+    transfer(name, description, ops, policy.name, policy.rules, deterministic,
+             expands_named_graphs);
+}
+
+void Message::field(SharedTensor& tensor) {
+    auto& [list, position, dtype, shape, strides, offset, capacity, file_offset] = tensor;
+    transfer(list, position, dtype, shape, strides, offset, capacity, file_offset);
+}
+
+} // namespace gradcheck::isolation

@@ -1,0 +1,99 @@
+#include "devices/open.hpp"
+
+#include "core/text.hpp"
+#include "devices/isolation/isolation.hpp"
+
+#include <dlfcn.h>
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <filesystem>
+
+namespace gradcheck {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::array shipped_plugins{"onednn", "opencl", "cuda"};
+constexpr std::array frameworks{"torch", "jax", "paddle"};
+
+bool is_among(std::string_view name, std::span<const char* const> names) {
+    return std::find(names.begin(), names.end(), name) != names.end();
+}
+
+const fs::path& this_library() {
+    static const fs::path path = [] {
+        Dl_info found{};
+        dladdr(&shipped_plugins, &found);
+        return fs::canonical(found.dli_fname);
+    }();
+    return path;
+}
+
+/// A file that is built in src/devices/`folder`, and installed in gradcheck/ beside the library.
+fs::path companion(const std::string& folder, const std::string& file) {
+    const fs::path built = this_library().parent_path() / "src" / "devices" / folder / file;
+    return fs::exists(built) ? built : this_library().parent_path() / "gradcheck" / file;
+}
+
+WorkerCommand plugin_command(const fs::path& plugin) {
+    // A restart is cheap, and after an error a GPU's context may be beyond use.
+    return {.arguments = {companion("worker", "gradcheck-worker"), this_library(),
+                          fs::absolute(plugin)},
+            .restart_after_error = true};
+}
+
+WorkerCommand python_command(const std::string& device, const DeviceOptions& options) {
+    return {.arguments = {options.python, "-u", "-m", "gradcheck._worker", device}, .startup = 300};
+}
+
+WorkerCommand command_for(const std::string& name, const DeviceOptions& options) {
+    const std::string word = lower_case(name);
+    if (is_among(word, shipped_plugins)) {
+        const fs::path plugin = companion(word, word + ".so");
+        if (!fs::exists(plugin)) {
+            throw Error(fmt::format("the device '{0}' is not part of this build: install what it "
+                                    "needs (docs/devices.md), and configure with -D{0}=enabled",
+                                    word));
+        }
+        return plugin_command(plugin);
+    }
+    const bool is_path = name.find_first_of("./") != std::string::npos;
+    if (!is_path && is_among(word.substr(0, word.find(':')), frameworks)) {
+        return python_command(word, options);
+    }
+    if (!is_path) {
+        const std::vector<std::string> known = device_names();
+        throw Error(fmt::format("unknown device '{}'{} (use {}, or the path of a .so or .py file)",
+                                name, suggestion(word, known), join(known)));
+    }
+    std::error_code error;
+    if (!fs::is_regular_file(name, error)) {
+        throw Error(fmt::format("cannot open device '{}': {}", name,
+                                error ? error.message() : "it is not a file"));
+    }
+    return word.ends_with(".py") ? python_command(name, options) : plugin_command(name);
+}
+
+} // namespace
+
+std::shared_ptr<Device> open_device(const std::string& name, const DeviceOptions& options) {
+    if (lower_case(name) == "cpu") {
+        return cpu_device();
+    }
+    WorkerCommand command = command_for(name, options);
+    command.label = name;
+    command.timeout = options.timeout;
+    command.show_output = options.show_output;
+    return supervise(std::move(command));
+}
+
+std::vector<std::string> device_names() {
+    std::vector<std::string> names{"cpu"};
+    names.insert(names.end(), shipped_plugins.begin(), shipped_plugins.end());
+    names.insert(names.end(), frameworks.begin(), frameworks.end());
+    return names;
+}
+
+} // namespace gradcheck
