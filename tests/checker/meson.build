@@ -1,0 +1,1 @@
+unit_tests += {'fd': files('fd_test.cpp')}

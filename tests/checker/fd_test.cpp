@@ -1,0 +1,273 @@
+#include "checker/execute.hpp"
+#include "checker/fd.hpp"
+
+#include <doctest/doctest.h>
+
+#include <cmath>
+#include <functional>
+#include <random>
+
+using namespace gradcheck;
+
+namespace {
+
+using Scalar = std::function<double(double)>;
+
+/// y = f(x), or sums of `pooled` consecutive f(x) with weights of both signs, with its derivatives.
+struct Function {
+    Scalar f;
+    Scalar first;
+    Scalar second;
+    Index pooled = 1;
+    Index spoiled = -1; ///< This element of the gradient is doubled.
+};
+
+class FunctionKernel : public Kernel {
+  public:
+    explicit FunctionKernel(const Function& function) : function_(function) {}
+
+    void run(int pass, Frame& frame) override {
+        const auto x = frame.inputs[0].values();
+        const auto gy = pass > 0 ? frame.grad_outputs[0].values() : std::vector<double>();
+        const auto v = pass > 1 ? frame.directions[0].values() : std::vector<double>();
+        std::vector<double> each(x.size());
+        std::vector<double> sums(x.size() / function_.pooled);
+        for (std::size_t i = 0; i < x.size(); ++i) {
+            const std::size_t j = i / function_.pooled;
+            const double weight = i % function_.pooled % 3 == 1 ? -1 : 1;
+            if (pass == 0) {
+                sums[j] += weight * function_.f(x[i]);
+            } else if (pass == 1) {
+                const double fault = static_cast<Index>(i) == function_.spoiled ? 2 : 1;
+                each[i] = fault * weight * gy[j] * function_.first(x[i]);
+            } else {
+                each[i] = weight * gy[j] * v[i] * function_.second(x[i]);
+                sums[j] += weight * v[i] * function_.first(x[i]);
+            }
+        }
+        if (pass != 1) {
+            (pass == 0 ? frame.outputs : frame.jvps)[0].write(0, sums);
+        }
+        if (pass != 0) {
+            (pass == 1 ? frame.grads : frame.grads2)[0].write(0, each);
+        }
+    }
+
+  private:
+    const Function& function_;
+};
+
+class FunctionDevice : public Device {
+  public:
+    explicit FunctionDevice(Function function) : function_(std::move(function)) {}
+    [[nodiscard]] const DeviceInfo& info() const override { return info_; }
+    Support supports(const Call&) override { return {.order = 2}; }
+    std::unique_ptr<Kernel> prepare(const Call&) override {
+        return std::make_unique<FunctionKernel>(function_);
+    }
+
+  private:
+    Function function_;
+    DeviceInfo info_{.name = "function", .ops = {"f"}};
+};
+
+struct Setup {
+    DType dtype = DType::fp32;
+    Index size = 24;
+    int order = 2;
+    double low = -1;
+    double high = 1;
+    std::vector<double> first_values;
+    std::uint64_t seed = 0;
+    bool drawn = false;
+};
+
+/// y, grad.x, grad2.x and jvp.y.
+std::vector<TensorResult> judge(const Function& function, const Setup& setup) {
+    std::mt19937_64 random(setup.seed);
+    const auto uniform = [&](Index size, double low, double high) {
+        std::vector<double> values(size);
+        for (double& value : values) {
+            value = low + ((high - low) * std::ldexp(static_cast<double>(random() >> 11U), -53));
+        }
+        return Tensor::from_values(setup.dtype, {size}, values);
+    };
+    const Index outputs = setup.size / function.pooled;
+    const auto operand = [&](const char* name, Index size) {
+        return Operand{name, name, false, setup.dtype, {size}, Operand::Role::data, true};
+    };
+    Call call{.op = "f", .dtype = setup.dtype, .order = setup.order};
+    call.inputs = {operand("x", setup.size)};
+    call.outputs = {operand("y", outputs)};
+    if (setup.drawn) {
+        call.outputs[0].draw = Draw{};
+    }
+    Data data;
+    data.frame.inputs = {uniform(setup.size, setup.low, setup.high)};
+    data.frame.inputs[0].write(0, setup.first_values);
+    data.frame.grad_outputs = {uniform(outputs, -1, 1)};
+    data.frame.directions = {uniform(setup.size, -1, 1)};
+    FunctionDevice device(function);
+    const std::vector precisions(3, precision_for({}, "f", setup.dtype, 0));
+    return judge_by_fd(device, call, data, execute(device, call, data.frame).frame, precisions,
+                       setup.seed);
+}
+
+double tanh_slope(double x) { return 1 - (std::tanh(x) * std::tanh(x)); }
+
+Function scaled_tanh(double first = 1, double second = 1) {
+    return {[](double x) { return std::tanh(x); }, [=](double x) { return first * tanh_slope(x); },
+            [=](double x) { return -2 * second * std::tanh(x) * tanh_slope(x); }};
+}
+
+Function bent(double kink, double slope, double on_kink) {
+    return {[=](double x) { return x > kink ? x : kink + (slope * (x - kink)); },
+            [=](double x) { return x == kink ? on_kink : (x > kink ? 1 : slope); },
+            [](double) { return 0.0; }};
+}
+
+Function pooled(Function function, Index terms) {
+    function.pooled = terms;
+    return function;
+}
+
+const Function logarithm{[](double x) { return std::log(x); }, [](double x) { return 1 / x; },
+                         [](double x) { return -1 / (x * x); }};
+
+void expect_derivatives(const std::vector<TensorResult>& results, bool conclusive) {
+    for (std::size_t i = 1; i < results.size(); ++i) {
+        const TensorResult& result = results[i];
+        INFO(result.name, ": ", std::string(name(result.status)), ": ", result.message);
+        CHECK((result.status == Status::pass ||
+               (!conclusive && result.status == Status::inconclusive)));
+    }
+}
+
+/// Runs `body` on each dtype, on a size that goes element by element and on one that does not.
+void for_all_setups(int seeds, const std::function<void(Setup)>& body) {
+    for (const DType dtype : floating_dtypes) {
+        for (const Index size : {24, 600}) {
+            for (int seed = 0; seed < seeds; ++seed) {
+                INFO(std::string(name(dtype)), " size ", size, " seed ", seed);
+                body({.dtype = dtype, .size = size, .seed = static_cast<std::uint64_t>(seed)});
+            }
+        }
+    }
+}
+
+bool wide(DType dtype) { return byte_size(dtype) > 2; }
+
+constexpr int seeds = 2;
+
+} // namespace
+
+TEST_CASE("outputs are unsupported and drawn calls inconclusive") {
+    const auto results = judge(scaled_tanh(), {.drawn = true});
+    CHECK(results[0].status == Status::unsupported);
+    CHECK(results[0].oracle == "fd");
+    CHECK(results[1].status == Status::inconclusive);
+    CHECK(results[1].message.find("draws") != std::string::npos);
+}
+
+TEST_CASE("a smooth function passes, and fails when it is off by the stated sensitivity") {
+    for_all_setups(seeds, [](const Setup& setup) {
+        const auto right = judge(scaled_tanh(), setup);
+        expect_derivatives(right, setup.dtype != DType::bf16);
+        REQUIRE(right[1].status == Status::pass);
+        CHECK(right[1].compared == setup.size);
+        for (const double sign : {1, -1}) {
+            const double first = 1 + (sign * right[1].sensitivity.value());
+            const double second = 1 + (sign * right[2].sensitivity.value());
+            CHECK(judge(scaled_tanh(first), setup)[1].status == Status::fail);
+            CHECK(judge(scaled_tanh(1, second), setup)[2].status == Status::fail);
+        }
+    });
+}
+
+TEST_CASE("kinks raise no alarm, near the point or on it") {
+    for_all_setups(seeds, [](Setup setup) {
+        for (const double kink : {0.0, 0.375}) {
+            setup.first_values = {kink, kink + 1e-7, kink - 1e-4, kink + 1e-2};
+            for (const double slope : {0.0, 0.2}) {
+                INFO("kink ", kink, " slope ", slope);
+                const auto results = judge(bent(kink, slope, slope), setup);
+                expect_derivatives(results, setup.dtype != DType::bf16 || kink == 0);
+                CHECK(results[1].on_kink > 0);
+                expect_derivatives(judge(bent(kink, slope, 1), setup), wide(setup.dtype));
+                expect_derivatives(judge(pooled(bent(kink, slope, 1), setup.size), setup), false);
+            }
+        }
+    });
+}
+
+TEST_CASE("a sum with every term on a kink raises no alarm") {
+    for_all_setups(seeds, [](Setup setup) {
+        setup.low = setup.high = 0;
+        expect_derivatives(judge(pooled(bent(0, 0, 0), setup.size), setup), false);
+    });
+}
+
+TEST_CASE("a value outside the one-sided derivatives fails") {
+    for (const double wrong : {1.5, -0.5, std::nan("")}) {
+        const auto result = judge(bent(0, 0, wrong), {.order = 1, .first_values = {0}})[1];
+        REQUIRE(result.status == Status::fail);
+        CHECK(result.worst[0].index == Shape{0});
+    }
+}
+
+TEST_CASE("a pole and the edge of a domain raise no alarm, and hide no fault") {
+    for_all_setups(seeds, [](Setup setup) {
+        setup.low = 0;
+        setup.first_values = {1e-2, 3e-3, setup.dtype == DType::fp16 ? 1e-2 : 1e-9};
+        expect_derivatives(judge(logarithm, setup), wide(setup.dtype));
+        expect_derivatives(judge(pooled(logarithm, setup.size), setup), false);
+        Function wrong = logarithm;
+        wrong.first = [](double x) { return 2 / x; };
+        CHECK(judge(wrong, setup)[1].status == Status::fail);
+        setup.first_values = {0, -1};
+        expect_derivatives(judge(logarithm, setup), false);
+    });
+}
+
+TEST_CASE("rounding inside the function is measured") {
+    for_all_setups(seeds, [](const Setup& setup) {
+        const double offset = wide(setup.dtype) ? 200 : 4;
+        Function noisy = scaled_tanh();
+        noisy.f = [=](double x) { return round_to(setup.dtype, std::tanh(x) + offset) - offset; };
+        expect_derivatives(judge(noisy, setup), wide(setup.dtype));
+    });
+}
+
+TEST_CASE("a function that is flat to the dtype cannot pass a gradient that it cannot see") {
+    const Setup saturated{.dtype = DType::bf16, .order = 1, .low = 9, .high = 10};
+    CHECK(judge(scaled_tanh(3), saturated)[1].status == Status::inconclusive);
+}
+
+TEST_CASE("power does not fade with size") {
+    const Setup large{.size = 100'000, .order = 1};
+    const auto right = judge(scaled_tanh(), large)[1];
+    CHECK(right.status == Status::pass);
+    CHECK(right.sensitivity.value() < 1e-3);
+    CHECK(judge(scaled_tanh(1.01), large)[1].status == Status::fail);
+    for (const DType dtype : floating_dtypes) {
+        CHECK(judge(scaled_tanh(0), {dtype, 1'000'000, 1})[1].status == Status::fail);
+    }
+    const Function square{[](double x) { return x * x; }, [](double) { return 0.0; }, {}, 100'000};
+    CHECK(judge(square, {DType::bf16, 100'000, 1})[1].status == Status::fail);
+}
+
+TEST_CASE("bisection locates one wrong element") {
+    Function function = scaled_tanh();
+    function.spoiled = 12'345;
+    const auto result = judge(function, {.size = 20'000, .order = 1})[1];
+    REQUIRE(result.status == Status::fail);
+    CHECK(result.worst[0].index == Shape{12'345});
+    CHECK(result.worst[0].got == doctest::Approx(2 * result.worst[0].want).epsilon(1e-3));
+}
+
+TEST_CASE("one NaN in a large gradient fails") {
+    const auto result =
+        judge(bent(0.5, 1, std::nan("")), {.size = 5000, .first_values = {1, 0.5}})[1];
+    REQUIRE(result.status == Status::fail);
+    CHECK(result.rule == "non_finite");
+}
