@@ -57,7 +57,7 @@ libgradcheck = shared_library(
   'gradcheck',
   sources,
   include_directories: includes,
-  dependencies: library_deps,
+  dependencies: [library_deps, dependency('pugixml', include_type: 'system')],
   link_whole: [hot] + hot_libraries,
   # Leaves room for parts that are still being written.
   override_options: ['b_lundef=false'],
@@ -78,7 +78,6 @@ subdir('src/cli')
 program = executable(
   'gradcheck',
   cli_sources,
-  cpp_args: '-DGRADCHECK_VERSION="@0@"'.format(meson.project_version()),
   dependencies: [internal_dep, cli11],
   override_options: ['optimization=0'],
 )

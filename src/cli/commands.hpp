@@ -1,5 +1,7 @@
 #pragma once
 
+#include "devices/open.hpp"
+
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -12,5 +14,52 @@ namespace gradcheck::cli {
 inline constexpr int exit_passed = 0;
 inline constexpr int exit_failed = 1;
 inline constexpr int exit_unusable = 2;
+
+/// Where each format is written: nowhere if empty, and to standard output if "-".
+struct ReportPaths {
+    std::string json;
+    std::string html;
+    std::string junit;
+    std::string markdown;
+};
+
+struct RunOptions {
+    std::vector<std::string> specs;
+    std::vector<std::string> devices;
+    std::vector<std::string> dtypes;
+    std::vector<std::string> filters;
+    std::vector<std::string> cases;
+    std::vector<std::string> tags;
+    int order = 2;
+    std::string shard;
+    std::string seed = "0";
+    std::string oracle = "precise";
+    std::string policy;
+    int jobs = 0; ///< 0: one for each core.
+    DeviceOptions device;
+    bool fail_fast = false;
+    bool strict = false;
+    std::string baseline;
+    ReportPaths reports;
+};
+
+int run_command(const RunOptions& options);
+
+struct ReportOptions {
+    std::vector<std::string> files;
+    bool strict = false;
+    std::string baseline;
+    ReportPaths reports;
+};
+
+int report_command(const ReportOptions& options);
+
+struct CompareOptions {
+    std::string old_file;
+    std::string new_file;
+    ReportPaths reports;
+};
+
+int compare_command(const CompareOptions& options);
 
 } // namespace gradcheck::cli

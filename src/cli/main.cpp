@@ -2,6 +2,8 @@
 
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
+#include "core/text.hpp"
+#include "reports/version.hpp"
 
 #include <CLI/CLI.hpp>
 
@@ -15,7 +17,7 @@ namespace {
 class Program {
   public:
     Program() {
-        app_.set_version_flag("--version", "gradcheck " GRADCHECK_VERSION);
+        app_.set_version_flag("--version", std::string("gradcheck ") + version);
         app_.require_subcommand(0, 1);
         app_.footer("Exit status: 0, something was checked and nothing failed; 1, a check failed;\n"
                     "2, the run could not be made or nothing was checked.");
@@ -40,7 +42,10 @@ class Program {
             print(text.str());
             return exit_passed;
         } catch (const CLI::ParseError& error) {
-            print_note(std::string("gradcheck: ") + error.what() + "\nTry 'gradcheck --help'.\n");
+            const auto started = app_.get_subcommands();
+            print_error(complaint(error));
+            print_note("Try 'gradcheck " + (started.empty() ? "" : started[0]->get_name() + " ") +
+                       "--help'.\n");
             return exit_unusable;
         }
         if (!chosen_) {
@@ -51,18 +56,127 @@ class Program {
     }
 
   private:
+    /// Names a misspelt command or flag first, since it is the likely cause of any other complaint.
+    std::string complaint(const CLI::ParseError& error) {
+        const auto started = app_.get_subcommands();
+        const std::vector<std::string> extras = app_.remaining(true);
+        if (extras.empty() || (!started.empty() && !extras[0].starts_with('-'))) {
+            return error.what();
+        }
+        const std::string word = extras[0].substr(0, extras[0].find('='));
+        const bool is_flag = word.starts_with('-');
+        if (is_flag && !started.empty() && !app_.remaining().empty()) {
+            return "put " + word + " after the command";
+        }
+        std::vector<std::string> known;
+        if (is_flag) {
+            for (const CLI::Option* option :
+                 (started.empty() ? &app_ : started[0])->get_options()) {
+                known.push_back(option->get_name());
+            }
+        } else {
+            for (const CLI::App* command : app_.get_subcommands({})) {
+                known.push_back(command->get_name());
+            }
+        }
+        return std::string("unknown ") + (is_flag ? "flag '" : "command '") + word + "'" +
+               suggestion(word, known);
+    }
+
     CLI::App app_{"Checks kernels' outputs and their first and second derivatives.", "gradcheck"};
     std::function<int()> chosen_;
 };
 
-void add_commands([[maybe_unused]] Program& program) {
-    // run
+/// Refuses an empty value, so that an unset shell variable cannot switch off a gate or a report.
+template <class Text>
+CLI::Option* add_text(CLI::App& command, const char* flag, const char* placeholder, Text& text,
+                      const char* help) {
+    return command.add_option(flag, text, help)
+        ->type_name(placeholder)
+        ->allow_extra_args(false)
+        ->check([](const std::string& value) { return value.empty() ? "the value is empty" : ""; });
+}
+
+void add_report_flags(CLI::App& command, ReportPaths& paths) {
+    command.option_defaults()->group("Reports (\"-\" is standard output)");
+    add_text(command, "--json", "FILE", paths.json, "Every result, for tools and baselines");
+    add_text(command, "--html", "FILE", paths.html, "One page that works offline");
+    add_text(command, "--junit", "FILE", paths.junit, "JUnit XML, for CI servers");
+    add_text(command, "--markdown", "FILE", paths.markdown, "For a pull request or a job summary");
+}
+
+void add_gate_flags(CLI::App& command, bool& strict, std::string& baseline) {
+    command.add_flag("--strict", strict, "Fail if anything is inconclusive or unsupported");
+    add_text(command, "--baseline", "REPORT", baseline, "Fail if worse than this JSON report");
+}
+
+void declare_run(CLI::App& command, RunOptions& options) {
+    command.add_option("specs", options.specs, "Spec files, or folders to search for *.json")
+        ->type_name("SPEC")
+        ->required();
+    command.option_defaults()->group("What to check (all but --order and --shard may be repeated)");
+    add_text(command, "--device", "D", options.devices,
+             "cpu (the default), recorded, onednn, opencl, cuda, torch, jax,\n"
+             "paddle, or the path of a plug-in or of a Python file");
+    add_text(command, "--dtype", "T", options.dtypes, "fp64, fp32, fp16 or bf16")->delimiter(',');
+    command.add_option("--order", options.order, "The highest derivative: 0, 1 or 2")
+        ->check(CLI::Range(0, 2).description(""))
+        ->type_name("N");
+    add_text(command, "--filter", "GLOB", options.filters,
+             "Cases whose whole id matches, with * and ?");
+    add_text(command, "--case", "ID", options.cases, "The case with exactly this id");
+    add_text(command, "--tag", "WORD", options.tags, "Cases with this tag");
+    add_text(command, "--shard", "I/N", options.shard, "Part I of N, counted from 1");
+
+    command.option_defaults()->group("How");
+    add_text(command, "--seed", "N", options.seed, "Draw other data (default 0)");
+    add_text(command, "--oracle", "NAME", options.oracle,
+             "precise (the default), or fd: finite differences")
+        ->transform(CLI::IsMember({"precise", "fd"}, CLI::ignore_case).description(""));
+    add_text(command, "--policy", "NAME|FILE", options.policy,
+             "strict, saved, eager, split, pytorch, paddle, or a policy file");
+    command.add_option("--jobs", options.jobs, "Cases at once (default: one for each core)")
+        ->check(CLI::Range(1, 4096).description(""))
+        ->type_name("N");
+    command
+        .add_option("--timeout", options.device.timeout,
+                    "For one pass of a plug-in or Python device (default 120; 0: none)")
+        ->type_name("SECONDS");
+    add_text(command, "--python", "PATH", options.device.python,
+             "The interpreter of Python devices");
+    command.add_flag("--show-output", options.device.show_output,
+                     "Copy what kernels print to standard error");
+    command.add_flag("--fail-fast", options.fail_fast, "Stop at the first failure");
+    add_gate_flags(command, options.strict, options.baseline);
+    add_report_flags(command, options.reports);
+}
+
+void declare_report(CLI::App& command, ReportOptions& options) {
+    command
+        .add_option("reports", options.files, "JSON reports: shards, or runs on different devices")
+        ->type_name("REPORT")
+        ->required();
+    add_gate_flags(command, options.strict, options.baseline);
+    add_report_flags(command, options.reports);
+}
+
+void declare_compare(CLI::App& command, CompareOptions& options) {
+    add_text(command, "old", "REPORT", options.old_file, "The baseline's JSON report")->required();
+    add_text(command, "new", "REPORT", options.new_file, "The report to judge")->required();
+    add_report_flags(command, options.reports);
+}
+
+void add_commands(Program& program) {
+    program.add("run", "Check the cases of spec files on devices", run_command, declare_run);
 
     // list, ops, export
 
     // devices
 
-    // report, compare
+    program.add("report", "Merge JSON reports, and draw them in other formats", report_command,
+                declare_report);
+    program.add("compare", "Say what got worse, better or unchecked between two reports",
+                compare_command, declare_compare);
 }
 
 } // namespace
@@ -72,13 +186,15 @@ int main(int count, char** arguments) {
     using namespace gradcheck::cli;
     std::signal(SIGPIPE, SIG_IGN);
     try {
+        const std::string started_as = count > 0 ? arguments[0] : "";
+        program_folder() = started_as.substr(0, started_as.rfind('/') + 1);
         Program program;
         add_commands(program);
         return program.run(count, arguments);
     } catch (const std::bad_alloc&) {
-        print_note("gradcheck: out of memory\n");
+        print_error("out of memory");
     } catch (const std::exception& error) {
-        print_note(std::string("gradcheck: ") + error.what() + "\n");
+        print_error(error.what());
     }
     return exit_unusable;
 }

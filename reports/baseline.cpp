@@ -1,0 +1,260 @@
+#include "reports/baseline.hpp"
+
+#include "core/text.hpp"
+#include "reports/accuracy.hpp"
+#include "reports/wording.hpp"
+
+#include <gradcheck/error.hpp>
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <tuple>
+
+namespace gradcheck::reports {
+namespace {
+
+using enum Change::Kind;
+
+auto key_of(const auto& record) { return std::tie(record.case_id, record.device, record.dtype); }
+
+bool is_failure(Status status) { return status == Status::fail || status == Status::crash; }
+bool is_right(Status status) { return status == Status::pass || status == Status::xpass; }
+
+const TensorResult* find_tensor(const Result& result, const std::string& name) {
+    const auto found = std::find_if(result.tensors.begin(), result.tensors.end(),
+                                    [&](const TensorResult& it) { return it.name == name; });
+    return found == result.tensors.end() ? nullptr : &*found;
+}
+
+/// Whether the derived budget under `after` allows anything that `before` does not.
+bool allows_more(const Precision& before, const Precision& after) {
+    const auto bits = [](int operand_bits) { return operand_bits == 0 ? 64 : operand_bits; };
+    const auto truncation = [](int every) { return every == 0 ? 0.0 : 1.0 / every; };
+    return after.tier > before.tier ||
+           format_of(after.accumulator).bits < format_of(before.accumulator).bits ||
+           truncation(after.truncate_every) > truncation(before.truncate_every) ||
+           bits(after.operand_bits) < bits(before.operand_bits) ||
+           (after.flush_to_zero && !before.flush_to_zero) ||
+           (after.flush_inputs && !before.flush_inputs) ||
+           after.library_error > before.library_error ||
+           (before.exact_probes && !after.exact_probes);
+}
+
+bool is_looser(const TensorResult& before, const TensorResult& after) {
+    const auto& old_plain = before.precision.tolerance;
+    const auto& new_plain = after.precision.tolerance;
+    if (old_plain && new_plain) {
+        return new_plain->atol > old_plain->atol || new_plain->rtol > old_plain->rtol ||
+               new_plain->ulp > old_plain->ulp;
+    }
+    if (old_plain) { // Only their effect can be compared.
+        return after.sensitivity.value_or(0) > before.sensitivity.value_or(HUGE_VAL);
+    }
+    // A plain tolerance gives up the derived budget's other rules, whatever its size.
+    return new_plain || allows_more(before.precision, after.precision);
+}
+
+/// The changes of one result. Tensors that changed in the same way share a remark.
+class Remarks {
+  public:
+    void add(Change::Kind kind, const std::string& remark, const std::string& tensor = {}) {
+        auto& tensors = remarks_[kind][remark];
+        if (!tensor.empty()) {
+            tensors.push_back(tensor);
+        }
+    }
+
+    void append_to(std::vector<Change>& changes, const Result& result) const {
+        for (const auto& [kind, remarks] : remarks_) {
+            std::vector<std::string> parts;
+            for (const auto& [remark, tensors] : remarks) {
+                parts.push_back(tensors.empty() ? remark : join(tensors) + ": " + remark);
+            }
+            changes.push_back(
+                {kind, result.case_id, result.op, result.device, result.dtype, join(parts, "; ")});
+        }
+    }
+
+  private:
+    std::map<Change::Kind, std::map<std::string, std::vector<std::string>>> remarks_;
+};
+
+std::string transition(Status before, Status after, const std::string& why) {
+    return fmt::format("was {}, now {}{}", name(before), name(after),
+                       why.empty() || after == Status::pass ? "" : " (" + why + ")");
+}
+
+void compare_accuracy(const TensorResult& before, const TensorResult& after, Remarks& remarks) {
+    const auto remark = [&](double factor, const char* direction) {
+        return fmt::format("error {}{}, relative RMS {:.2g} to {:.2g}",
+                           std::isfinite(factor) ? fmt::format("{:.3g} times ", factor) : "",
+                           direction, before.rms_relative, after.rms_relative);
+    };
+    if (const auto growth = material_growth(before, after)) {
+        remarks.add(worse, remark(*growth, "larger"), after.name);
+    } else if (const auto decline = material_growth(after, before)) {
+        remarks.add(better, remark(*decline, "smaller"), after.name);
+    }
+}
+
+/// Two judgements of one tensor.
+void compare_judged(const TensorResult& before, const TensorResult& after, DType dtype,
+                    Remarks& remarks) {
+    if (before.oracle == name(Oracle::precise) && after.oracle != before.oracle) {
+        remarks.add(lost, fmt::format("a weaker oracle, {}", after.oracle), after.name);
+    } else if (is_looser(before, after)) {
+        remarks.add(lost,
+                    fmt::format("a looser policy, from {} to {}",
+                                policy_in_words(before.precision, dtype),
+                                policy_in_words(after.precision, dtype)),
+                    after.name);
+    }
+    if (before.status == Status::pass && after.status == Status::pass &&
+        before.oracle == after.oracle) {
+        compare_accuracy(before, after, remarks);
+    } else if (before.status == Status::pass && after.status != Status::pass) {
+        remarks.add(broken, transition(before.status, after.status, after.message), after.name);
+    }
+}
+
+void compare_tensors(const Result& before, const Result& after, int order, Remarks& remarks) {
+    for (const TensorResult& old_tensor : before.tensors) {
+        if (is_unchecked(old_tensor.status) || old_tensor.order > order) {
+            continue;
+        }
+        const TensorResult* new_tensor = find_tensor(after, old_tensor.name);
+        if (new_tensor == nullptr) {
+            remarks.add(lost, "no longer asked for", old_tensor.name);
+        } else if (is_unchecked(new_tensor->status)) {
+            remarks.add(lost,
+                        transition(old_tensor.status, new_tensor->status, new_tensor->message),
+                        old_tensor.name);
+        } else {
+            compare_judged(old_tensor, *new_tensor, after.dtype.value_or(DType::fp64), remarks);
+        }
+    }
+    for (const TensorResult& new_tensor : after.tensors) {
+        const TensorResult* old_tensor = find_tensor(before, new_tensor.name);
+        if (new_tensor.status == Status::pass &&
+            (old_tensor == nullptr || is_unchecked(old_tensor->status))) {
+            remarks.add(added, "pass", new_tensor.name);
+        }
+    }
+}
+
+/// `order` is the highest that the newer run was asked for.
+Remarks compare_results(const Result& before, const Result& after, int order) {
+    Remarks remarks;
+    const std::string step = transition(before.status, after.status, after.message);
+    const bool whole = std::all_of(before.tensors.begin(), before.tensors.end(),
+                                   [&](const TensorResult& it) { return it.order <= order; });
+    if ((is_failure(after.status) && !is_failure(before.status)) ||
+        (is_right(before.status) && after.status == Status::xfail) ||
+        (after.status == Status::crash && before.status == Status::fail)) {
+        remarks.add(broken, step);
+    } else if ((after.status == Status::unsupported && before.status != Status::unsupported &&
+                (before.status != Status::inconclusive || before.tensors.empty())) ||
+               (is_unchecked(after.status) && !is_unchecked(before.status) &&
+                after.tensors.empty())) {
+        remarks.add(lost, step);
+    } else {
+        compare_tensors(before, after, order, remarks);
+        if (before.status == Status::pass && after.status == Status::inconclusive) {
+            remarks.add(lost, transition(before.status, after.status, ""));
+        }
+        if (whole && is_right(after.status) && !is_right(before.status) &&
+            !is_unchecked(before.status)) {
+            remarks.add(fixed, step);
+        }
+    }
+    return remarks;
+}
+
+bool leaves_out(const Run& run, const Result& result) {
+    const bool only_recorded = run.devices.size() == 1 && run.devices[0].name == recorded_device;
+    const bool above_order =
+        !result.tensors.empty() &&
+        std::all_of(result.tensors.begin(), result.tensors.end(),
+                    [&](const TensorResult& it) { return it.order > run.selection.order; });
+    return !run.selection.takes_case(result.case_id, result.tags) ||
+           !run.selection.takes_dtype(result.dtype) || above_order ||
+           (run.shard && !run.shard->holds(result.case_id)) ||
+           (only_recorded && result.device != recorded_device);
+}
+
+} // namespace
+
+void require_comparable(const Report& report, const std::string& file) {
+    if (!report.incomplete.empty()) {
+        throw Error(
+            printable(fmt::format("{}: the report is incomplete ({}), and no gate accepts that",
+                                  file, report.incomplete)));
+    }
+    if (std::any_of(report.results.begin(), report.results.end(),
+                    [](const Result& result) { return result.checker_error; })) {
+        throw Error(printable(file) + ": the report holds an error of the checker itself");
+    }
+}
+
+void require_baseline(const Report& report, const std::string& file, std::optional<Shard> shard) {
+    require_comparable(report, file);
+    const auto own_shard = report.runs.empty() ? std::nullopt : report.runs[0].shard;
+    if (own_shard && own_shard != shard) {
+        throw Error(fmt::format("{}: the baseline is only shard {}; merge the shards with "
+                                "'gradcheck report' first",
+                                printable(file), to_string(*own_shard)));
+    }
+    if (!own_shard && report.results.empty()) {
+        throw Error(printable(file) + ": the baseline has no results");
+    }
+}
+
+Comparison compare(const Report& baseline, const std::string& baseline_file, const Report& current,
+                   LeftOut left_out) {
+    const bool excusing = left_out == LeftOut::is_excused && !current.runs.empty();
+    int order = excusing ? 0 : 2;
+    for (const Run& run : current.runs) {
+        order = std::max(order, run.selection.order);
+    }
+    std::map<decltype(key_of(current.results[0])), const Result*> unmatched;
+    for (const Result& result : current.results) {
+        unmatched.emplace(key_of(result), &result);
+    }
+
+    Comparison comparison{.file = baseline_file};
+    const auto note = [&](Change::Kind kind, const Result& result, std::string message) {
+        comparison.changes.push_back(
+            {kind, result.case_id, result.op, result.device, result.dtype, std::move(message)});
+    };
+    for (const Result& before : baseline.results) {
+        if (const auto match = unmatched.extract(key_of(before))) {
+            ++comparison.compared;
+            compare_results(before, *match.mapped(), order).append_to(comparison.changes, before);
+        } else if (before.status != Status::unsupported &&
+                   !(excusing &&
+                     std::all_of(current.runs.begin(), current.runs.end(),
+                                 [&](const Run& run) { return leaves_out(run, before); }))) {
+            note(lost, before, fmt::format("was {}, now removed", name(before.status)));
+        }
+    }
+    for (const auto& [key, result] : unmatched) {
+        if (!is_unchecked(result->status)) {
+            note(is_failure(result->status) ? broken : added, *result,
+                 fmt::format("new, {}", name(result->status)));
+        }
+    }
+    sort_changes(comparison);
+    return comparison;
+}
+
+void sort_changes(Comparison& comparison) {
+    std::sort(comparison.changes.begin(), comparison.changes.end(),
+              [](const Change& a, const Change& b) {
+                  return a.kind != b.kind ? a.kind < b.kind : key_of(a) < key_of(b);
+              });
+}
+
+} // namespace gradcheck::reports

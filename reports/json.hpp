@@ -1,0 +1,24 @@
+#pragma once
+
+#include "reports/report.hpp"
+
+#include <string>
+#include <string_view>
+
+namespace gradcheck::reports {
+
+/// One result a line, so that two reports can be compared with diff.
+std::string json_report(const Report& report);
+
+/// The data of the HTML page: the same records, packed, and safe inside a <script> element. The
+/// first line is what the page needs to open; each further line is one result's details.
+std::string page_data(const Report& report);
+
+/// Throws Error, naming `file` and the cause, for anything but a report that this version reads.
+Report parse_report(std::string_view text, const std::string& file);
+Report load_report(const std::string& file);
+
+/// The text, with U+FFFD for each byte that is not UTF-8.
+std::string valid_utf8(std::string_view text);
+
+} // namespace gradcheck::reports

@@ -1,0 +1,251 @@
+#include "core/text.hpp"
+#include "reports/json.hpp"
+#include "reports/json_fields.hpp"
+#include "reports/wording.hpp"
+
+#include <gradcheck/error.hpp>
+
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+#include <memory>
+#include <set>
+#include <tuple>
+#include <utility>
+
+namespace gradcheck::reports {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr std::size_t most_bytes = std::size_t{2} << 30U;
+constexpr int most_nesting = 128;
+
+/// A fault in a value. Each enclosing list or object adds its part of the place.
+struct Fault {
+    std::string cause;
+    std::string place;
+};
+
+void expect(bool holds, const char* what) {
+    if (!holds) {
+        throw Fault{fmt::format("expected {}", what)};
+    }
+}
+
+template <class Read> void within(const std::string& place, Read read) {
+    try {
+        read();
+    } catch (Fault& fault) {
+        fault.place.insert(0, place);
+        throw;
+    }
+}
+
+auto choices(Status) { return statuses; }
+auto choices(Change::Kind) { return change_kinds; }
+auto choices(DType) { return floating_dtypes; }
+auto choices(Oracle) { return std::array{Oracle::precise, Oracle::fd}; }
+auto choices(Tier) { return std::array{Tier::strict, Tier::saved, Tier::eager, Tier::split}; }
+
+template <class T> void decode(const Json& json, T& value);
+
+struct Reader {
+    const Json& object;
+
+    template <class T> void operator()(const char* key, T& value) const {
+        if (const auto found = object.find(key); found != object.end()) {
+            within(std::string(".") + key, [&] { decode(*found, value); });
+        }
+    }
+    template <class T> void sparse(const char* key, T& value) const { (*this)(key, value); }
+
+    template <class T> void required(const char* key, T& value) const {
+        if (!object.contains(key)) {
+            throw Fault{fmt::format("the key '{}' is missing", key)};
+        }
+        (*this)(key, value);
+    }
+
+    void first_and_rest(const char* first, const char* rest, std::vector<Element>& list) const {
+        std::optional<Element> head;
+        (*this)(first, head);
+        if (head) {
+            (*this)(rest, list);
+            list.insert(list.begin(), *head);
+        }
+    }
+
+    void embedded(const char* key, std::string& text) const {
+        if (const auto found = object.find(key); found != object.end() && !found->is_null()) {
+            text = found->dump();
+        }
+    }
+};
+
+double number(const Json& json) {
+    if (json == "nan") {
+        return std::numeric_limits<double>::quiet_NaN();
+    }
+    if (json == "inf" || json == "-inf") {
+        return json == "inf" ? HUGE_VAL : -HUGE_VAL;
+    }
+    expect(json.is_number(), "a number");
+    return json.get<double>();
+}
+
+template <class Enum> Enum choice(const Json& json) {
+    std::vector<std::string> words;
+    for (const Enum candidate : choices(Enum{})) {
+        if (json.is_string() && json.get_ref<const std::string&>() == name(candidate)) {
+            return candidate;
+        }
+        words.emplace_back(name(candidate));
+    }
+    throw Fault{"expected one of " + join(words)};
+}
+
+template <class T> void decode(const Json& json, T& value) {
+    if constexpr (std::is_floating_point_v<T>) {
+        value = static_cast<T>(json.is_number() ? json.get<double>() : number(json));
+    } else if constexpr (std::is_enum_v<T>) {
+        value = choice<T>(json);
+    } else if constexpr (std::is_same_v<T, bool>) {
+        expect(json.is_boolean(), "true or false");
+        value = json.get<bool>();
+    } else if constexpr (std::is_integral_v<T>) {
+        expect(json.is_number_unsigned()
+                   ? std::in_range<T>(json.get<std::uint64_t>())
+                   : json.is_number_integer() && std::in_range<T>(json.get<std::int64_t>()),
+               "an integer in range");
+        value = json.get<T>();
+    } else if constexpr (std::is_same_v<T, std::string>) {
+        expect(json.is_string(), "a string");
+        value = json.get<std::string>();
+    } else if constexpr (requires { value.has_value(); }) {
+        if (!json.is_null()) {
+            decode(json, value.emplace());
+        }
+    } else if constexpr (requires { value.begin(); }) {
+        expect(json.is_array(), "a list");
+        if constexpr (requires { value.clear(); }) {
+            value.resize(json.size());
+        }
+        expect(json.size() == value.size(), "a list of another length");
+        for (std::size_t i = 0; i < value.size(); ++i) {
+            within(fmt::format("[{}]", i), [&] { decode(json[i], value[i]); });
+        }
+    } else {
+        expect(json.is_object(), "an object");
+        const Reader reader{json};
+        fields(reader, value);
+    }
+}
+
+Json parse_json(std::string_view text) {
+    if (text.find_first_not_of(" \t\r\n") == std::string_view::npos) {
+        throw Fault{"the file is empty"};
+    }
+    try {
+        return Json::parse(text, [](int depth, Json::parse_event_t, const Json&) {
+            if (depth > most_nesting) {
+                throw Fault{fmt::format("nested deeper than the limit of {}", most_nesting)};
+            }
+            return true;
+        });
+    } catch (const Json::exception& error) {
+        const auto* syntax = dynamic_cast<const Json::parse_error*>(&error);
+        if (syntax != nullptr && syntax->byte > text.size()) {
+            throw Fault{fmt::format("truncated: the JSON breaks off after {} bytes", text.size())};
+        }
+        const std::string_view what = error.what();
+        throw Fault{"not a JSON report: " + printable(what.substr(what.find(' ') + 1, 200))};
+    }
+}
+
+void check_kind_and_version(const Json& json) {
+    if (!json.is_object() || !json.contains("kind") || json["kind"] != "report") {
+        throw Fault{R"(not a gradcheck report: it lacks "kind": "report")"};
+    }
+    Index version = 0;
+    Reader{json}.required("version", version);
+    if (version != format_version) {
+        throw Fault{fmt::format("the report has version {}, and this gradcheck reads version {}{}",
+                                version, format_version,
+                                version > format_version ? "; use a newer gradcheck" : "")};
+    }
+}
+
+/// What the types alone do not guarantee, and the rest of the code relies on.
+void check_consistency(const Report& report) {
+    std::set<std::tuple<std::string_view, std::string_view, std::optional<DType>>> seen;
+    for (const Result& result : report.results) {
+        const auto fault = [&](const char* cause) {
+            return Fault{title(result.case_id, result.device, result.dtype) + cause};
+        };
+        if (!seen.emplace(result.case_id, result.device, result.dtype).second) {
+            throw fault(" is there twice");
+        }
+        for (const TensorResult& tensor : result.tensors) {
+            for (const HeatMap& map : tensor.heat_maps) {
+                if (std::min(map.rows, map.columns) < 0 || std::max(map.rows, map.columns) > 1024 ||
+                    std::cmp_not_equal(map.rows * map.columns, map.failing.size())) {
+                    throw fault(" has a heat map of the wrong size");
+                }
+            }
+        }
+    }
+    for (const Run& run : report.runs) {
+        if (run.shard && (run.shard->index < 1 || run.shard->index > run.shard->count ||
+                          report.runs.size() > 1)) {
+            throw Fault{fmt::format("{} is not a shard of one run", to_string(*run.shard))};
+        }
+    }
+}
+
+} // namespace
+
+Report parse_report(std::string_view text, const std::string& file) {
+    try {
+        const Json json = parse_json(text);
+        check_kind_and_version(json);
+        const Reader reader{json};
+        Report report;
+        bool complete = true;
+        reader("complete", complete);
+        reader("incomplete", report.incomplete);
+        if (!complete && report.incomplete.empty()) {
+            report.incomplete = "it did not finish";
+        }
+        reader("runs", report.runs);
+        reader("baseline", report.baseline);
+        reader.required("results", report.results);
+        check_consistency(report);
+        return report;
+    } catch (const Fault& fault) {
+        const std::string place = fault.place.empty() ? "" : fault.place.substr(1) + ": ";
+        throw Error(fmt::format("{}: {}{}", printable(file), place, fault.cause));
+    }
+}
+
+Report load_report(const std::string& file) {
+    const auto close = [](std::FILE* open) { std::fclose(open); };
+    const std::unique_ptr<std::FILE, decltype(close)> stream(std::fopen(file.c_str(), "rb"));
+    std::string text;
+    std::array<char, 1 << 16> block{};
+    while (stream && std::feof(stream.get()) == 0 && std::ferror(stream.get()) == 0) {
+        text.append(block.data(), std::fread(block.data(), 1, block.size(), stream.get()));
+        if (text.size() > most_bytes) {
+            throw Error(printable(file) + ": larger than the limit of 2 GiB for a report");
+        }
+    }
+    if (!stream || std::ferror(stream.get()) != 0) {
+        throw Error(fmt::format("cannot read {}: {}", printable(file), std::strerror(errno)));
+    }
+    return parse_report(text, file);
+}
+
+} // namespace gradcheck::reports

@@ -1,0 +1,214 @@
+#include "reports/json.hpp"
+#include "reports/json_fields.hpp"
+
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+
+#include <cmath>
+#include <map>
+
+namespace gradcheck::reports {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+std::string dump(const Json& json) {
+    return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+double with_digits(double number, int digits) {
+    return Json::parse(fmt::format("{:.{}g}", number, digits)).get<double>();
+}
+
+template <class T> Json encode(const T& value);
+
+struct Writer {
+    Json object = Json::object();
+
+    template <class T> void operator()(const char* key, const T& value) {
+        object[key] = encode(value);
+    }
+    template <class T> void required(const char* key, const T& value) { (*this)(key, value); }
+
+    /// Left out where it is empty, zero or false.
+    template <class T> void sparse(const char* key, const T& value) {
+        bool present = false;
+        if constexpr (requires { value.empty(); }) {
+            present = !value.empty();
+        } else {
+            present = static_cast<bool>(value);
+        }
+        if (present) {
+            (*this)(key, value);
+        }
+    }
+
+    void first_and_rest(const char* first, const char* rest, const std::vector<Element>& list) {
+        object[first] = list.empty() ? Json() : encode(list.front());
+        if (list.size() > 1) {
+            (*this)(rest, std::vector(list.begin() + 1, list.end()));
+        }
+    }
+
+    /// Text that is JSON already.
+    void embedded(const char* key, const std::string& text) {
+        const Json parsed = Json::parse(text, nullptr, false);
+        object[key] = parsed.is_discarded() ? Json() : parsed;
+    }
+};
+
+template <class T> Json encode(const T& value) {
+    if constexpr (std::is_floating_point_v<T>) {
+        if (!std::isfinite(value)) {
+            return std::isnan(value) ? "nan" : value > 0 ? "inf" : "-inf";
+        }
+        return std::is_same_v<T, float> ? with_digits(value, 4) : static_cast<double>(value);
+    } else if constexpr (std::is_enum_v<T>) {
+        return std::string(name(value));
+    } else if constexpr (std::is_integral_v<T> || std::is_same_v<T, std::string>) {
+        return value;
+    } else if constexpr (requires { value.has_value(); }) {
+        return value ? encode(*value) : Json();
+    } else if constexpr (requires { value.begin(); }) {
+        Json list = Json::array();
+        for (const auto& item : value) {
+            list.push_back(encode(item));
+        }
+        return list;
+    } else {
+        Writer writer;
+        fields(writer, value);
+        return std::move(writer.object);
+    }
+}
+
+/// All of a report but its results.
+Json heading_of(const Report& report) {
+    const Verdict outcome = verdict(report);
+    Writer writer;
+    writer.object["kind"] = "report";
+    writer("version", format_version);
+    writer("verdict", outcome.kind);
+    writer("headline", outcome.headline);
+    writer("complete", report.incomplete.empty());
+    writer.sparse("incomplete", report.incomplete);
+    const Tally tally(report.results);
+    for (const Status status : statuses) {
+        writer.object["summary"][std::string(name(status))] = tally[status];
+    }
+    writer("histogram_edges", histogram_edges);
+    writer("runs", report.runs);
+    writer.sparse("baseline", report.baseline);
+    return std::move(writer.object);
+}
+
+/// Numbers distinct values in the order in which they first appear.
+class Table {
+  public:
+    std::size_t index_of(const Json& value) {
+        const auto [entry, is_new] = indices_.try_emplace(dump(value), values_.size());
+        if (is_new) {
+            values_.push_back(value);
+        }
+        return entry->second;
+    }
+    [[nodiscard]] const Json& values() const { return values_; }
+
+  private:
+    std::map<std::string, std::size_t> indices_;
+    Json values_ = Json::array();
+};
+
+/// An object as its values, after the index of its keys in `layouts`.
+Json without_keys(const Json& object, Table& layouts) {
+    Json keys = Json::array();
+    Json values = Json::array({0});
+    for (const auto& [key, value] : object.items()) {
+        keys.push_back(key);
+        values.push_back(value);
+    }
+    values[0] = layouts.index_of(keys);
+    return values;
+}
+
+/// Keys and policies would otherwise be most of a page.
+Json packed_tensor(Json tensor, Table& shared) {
+    for (const char* figure : {"sensitivity", "max_ulps", "rms_relative", "rms_sigma"}) {
+        if (tensor[figure].is_number()) {
+            tensor[figure] = with_digits(tensor[figure].get<double>(), 3);
+        }
+    }
+    tensor["policy"] = shared.index_of(tensor["policy"]);
+    if (tensor["worst"].is_object()) {
+        tensor["worst"] = without_keys(tensor["worst"], shared);
+    }
+    return without_keys(tensor, shared);
+}
+
+/// What the page's matrix and list show of a result.
+Json page_row(const Result& result, bool strict) {
+    Index unchecked = 0;
+    for (const TensorResult& tensor : result.tensors) {
+        unchecked += is_unchecked(tensor.status) ? 1 : 0;
+    }
+    return Json::array({result.case_id, result.op, result.device, encode(result.dtype),
+                        result.checker_error ? Json("checker error") : encode(result.status),
+                        encode(budget_used(result)), unchecked, needs_attention(result, strict),
+                        result.message, result.tags});
+}
+
+} // namespace
+
+std::string json_report(const Report& report) {
+    std::string text = "{";
+    const Json heading = heading_of(report);
+    for (const auto& [key, value] : heading.items()) {
+        text += fmt::format("\"{}\": {},\n ", key, dump(value));
+    }
+    text += "\"results\": [";
+    for (const Result& result : report.results) {
+        text.append(&result == report.results.data() ? "\n  " : ",\n  ")
+            .append(dump(encode(result)));
+    }
+    return text + "\n ]}\n";
+}
+
+std::string page_data(const Report& report) {
+    const bool strict = report.strict();
+    Table shared;
+    Json rows = Json::array();
+    std::string details;
+    for (const Result& result : report.results) {
+        rows.push_back(page_row(result, strict));
+        Json detail = encode(result);
+        for (const char* in_row : {"case", "op", "device", "dtype", "status", "message", "tags"}) {
+            detail.erase(in_row);
+        }
+        // As text, since a script would round a 64-bit seed.
+        detail["spec"] = shared.index_of(dump(detail["spec"]));
+        for (Json& tensor : detail["tensors"]) {
+            tensor = packed_tensor(std::move(tensor), shared);
+        }
+        details.append("\n").append(dump(detail));
+    }
+    Json page = heading_of(report);
+    for (Json& run : page["runs"]) {
+        run["seed"] = dump(run["seed"]);
+        run.erase("positions");
+    }
+    page["rows"] = std::move(rows);
+    page["shared"] = shared.values();
+
+    // In JSON a '<' can only be inside a string, where this spelling means the same.
+    std::string text;
+    for (const char letter : dump(page) + details) {
+        letter == '<' ? text.append("\\u003c") : text.append(1, letter);
+    }
+    return text;
+}
+
+std::string valid_utf8(std::string_view text) {
+    return Json::parse(dump(Json(text))).get<std::string>();
+}
+
+} // namespace gradcheck::reports

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "cli/commands.hpp"
+#include "reports/formats.hpp"
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace gradcheck::cli {
+
+/// Throws Error if `write_whole` is bound to fail. Leaves nothing behind.
+void require_writable(const std::string& path);
+
+/// The file gets all of the text or stays as it was. "-" is standard output.
+void write_whole(const std::string& path, std::string_view text);
+
+/// Where a command's reports go.
+class Outputs {
+  public:
+    /// Throws Error for a path that cannot be written, that is named twice, or that is one of
+    /// `protect`.
+    explicit Outputs(const ReportPaths& paths, const std::vector<std::string>& protect = {});
+
+    /// Writes the files, prints the summary, and returns the exit status.
+    [[nodiscard]] int publish(const reports::Report& report) const;
+
+    void write_files(const reports::Report& report) const;
+
+    /// To standard output, or to standard error if a report goes there.
+    void print_summary(std::string_view text) const;
+    [[nodiscard]] reports::TerminalStyle style() const;
+
+  private:
+    struct File {
+        std::string path;
+        std::string (*render)(const reports::Report&);
+    };
+    std::vector<File> files_;
+    bool takes_stdout_ = false;
+};
+
+} // namespace gradcheck::cli

@@ -1,0 +1,145 @@
+#include "cli/plan.hpp"
+
+#include "core/random.hpp"
+#include "core/text.hpp"
+#include "reports/wording.hpp"
+
+#include <gradcheck/spec.hpp>
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace gradcheck::cli {
+namespace {
+
+using reports::printable;
+using reports::shell_word;
+
+std::vector<Task> tasks_of(const Case& spec, Index devices, const reports::Selection& selection) {
+    std::vector<Task> tasks;
+    if (spec.expect_error) {
+        if (devices > 0) {
+            tasks.push_back({&spec, Task::Kind::refusal});
+        }
+        return tasks;
+    }
+    for (const DType dtype : spec.dtypes) {
+        if (!selection.takes_dtype(dtype)) {
+            continue;
+        }
+        if (devices > 0) {
+            tasks.push_back({&spec, Task::Kind::devices, dtype, 0, devices});
+        }
+        if (!spec.recorded.empty()) {
+            tasks.push_back({&spec, Task::Kind::recorded, dtype});
+        }
+    }
+    return tasks;
+}
+
+std::string why_empty(const std::vector<Case>& cases, Index devices,
+                      const reports::Selection& selection) {
+    if (cases.empty()) {
+        return "the specs have no case";
+    }
+    const auto any_taken_by = [&](const reports::Selection& flags) {
+        return std::any_of(cases.begin(), cases.end(),
+                           [&](const Case& spec) { return flags.takes_case(spec.id, spec.tags); });
+    };
+    if (!any_taken_by({.filters = selection.filters, .cases = selection.cases})) {
+        const std::string wanted =
+            selection.filters.empty() ? selection.cases[0] : selection.filters[0];
+        const bool within =
+            !selection.filters.empty() && any_taken_by({.filters = {"*" + wanted + "*"}});
+        return fmt::format("no case id matches {}; {}", shell_word(wanted),
+                           within ? "a filter matches the whole id, so try " +
+                                        shell_word("*" + wanted + "*")
+                                  : "'gradcheck list' prints the ids, such as " + cases[0].id);
+    }
+    if (!any_taken_by(selection)) {
+        std::vector<std::string> tags;
+        for (const Case& spec : cases) {
+            tags.insert(tags.end(), spec.tags.begin(), spec.tags.end());
+        }
+        return fmt::format("no selected case has the tag '{}'{}", join(selection.tags, "' or '"),
+                           suggestion(selection.tags[0], tags));
+    }
+    return devices == 0 ? "no selected case has recorded values in a selected dtype"
+                        : "no selected case asks for a dtype that --dtype names";
+}
+
+/// `--flag value`, spelled so that a leading dash is not taken for another flag.
+std::string flag(std::string_view name, std::string_view value) {
+    return fmt::format(" {}{}{}", name, value.starts_with('-') ? "=" : " ", shell_word(value));
+}
+
+/// The flag that selects this case and no other.
+std::string case_flag(const Case& spec, const std::vector<Case>& cases) {
+    // A terminal would not show a control character as it is, so a wildcard stands in for it.
+    std::string pattern = spec.id;
+    std::replace_if(
+        pattern.begin(), pattern.end(),
+        [](unsigned char letter) { return letter < 0x20 || letter == 0x7F; }, '?');
+    const auto matches_another = [&](const Case& other) {
+        return &other != &spec && other.file == spec.file &&
+               reports::glob_matches(pattern, other.id);
+    };
+    const bool exact = pattern == spec.id
+                           ? pattern.find_first_of("*?") == std::string::npos
+                           : std::none_of(cases.begin(), cases.end(), matches_another);
+    return exact ? flag("--filter", pattern) : flag("--case", spec.id);
+}
+
+} // namespace
+
+std::vector<Task> plan(const std::vector<Case>& cases, Index devices, reports::Run& run) {
+    std::vector<Task> chosen;
+    std::uint64_t digest = 0;
+    run.planned = 0;
+    for (const Case& spec : cases) {
+        if (!run.selection.takes_case(spec.id, spec.tags)) {
+            continue;
+        }
+        digest = substream(substream(digest, spec.id), case_summary(spec));
+        for (Task task : tasks_of(spec, devices, run.selection)) {
+            task.position = run.planned;
+            run.planned += task.results;
+            if (!run.shard || run.shard->holds(spec.id)) {
+                chosen.push_back(task);
+            }
+        }
+    }
+    if (run.planned == 0) {
+        throw Error("nothing to check: " + printable(why_empty(cases, devices, run.selection)));
+    }
+    run.digest = fmt::format("{:016x}", digest);
+    return chosen;
+}
+
+std::string rerun_command(const RunOptions& options, const std::vector<Case>& cases,
+                          const Task& task, const std::string& device) {
+    const RunOptions usual;
+    const std::string& file = task.spec->file;
+    std::string command = "gradcheck run " +
+                          shell_word(file.starts_with('-') ? "./" + file : file) +
+                          case_flag(*task.spec, cases);
+    if (task.kind == Task::Kind::refusal) {
+        return command;
+    }
+    command += flag("--device", device) + flag("--dtype", name(task.dtype));
+    const auto repeat = [&](std::string_view name, const auto& value, const auto& fallback) {
+        if (value != fallback) {
+            command += flag(name, fmt::format("{}", value));
+        }
+    };
+    repeat("--order", options.order, usual.order);
+    repeat("--seed", options.seed, usual.seed);
+    repeat("--oracle", options.oracle, usual.oracle);
+    repeat("--policy", options.policy, usual.policy);
+    repeat("--timeout", options.device.timeout, usual.device.timeout);
+    repeat("--python", options.device.python, usual.device.python);
+    return options.strict ? command + " --strict" : command;
+}
+
+} // namespace gradcheck::cli

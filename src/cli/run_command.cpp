@@ -1,0 +1,238 @@
+#include "checker/available_memory.hpp"
+#include "checker/jobs.hpp"
+#include "cli/commands.hpp"
+#include "cli/console.hpp"
+#include "cli/outputs.hpp"
+#include "cli/plan.hpp"
+#include "cli/progress.hpp"
+#include "cli/run_flags.hpp"
+#include "core/parallel.hpp"
+#include "devices/open.hpp"
+#include "reports/baseline.hpp"
+#include "reports/json.hpp"
+#include "reports/wording.hpp"
+
+#include <gradcheck/check.hpp>
+#include <gradcheck/spec.hpp>
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <csignal>
+
+namespace gradcheck::cli {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using reports::printable;
+
+double seconds_since(Clock::time_point start) {
+    return static_cast<double>((Clock::now() - start) / std::chrono::microseconds(1)) / 1e6;
+}
+
+std::atomic<int> caught_signal = 0;
+
+/// From now on the first Ctrl-C, or a CI server's request to end, is only noted.
+void catch_interruptions() {
+    struct sigaction action{};
+    action.sa_handler = [](int signal) { caught_signal = signal; };
+    action.sa_flags = SA_RESETHAND | SA_RESTART;
+    sigaction(SIGINT, &action, nullptr);
+    sigaction(SIGTERM, &action, nullptr);
+}
+
+/// The devices of a run, but for `recorded`.
+struct Devices {
+    std::vector<std::shared_ptr<Device>> owned;
+    std::vector<Device*> all;
+    std::vector<std::string> arguments;
+    std::vector<std::string> ops;
+};
+
+Devices open_devices(const RunOptions& options, std::vector<reports::DeviceRecord>& records) {
+    Devices devices;
+    for (const std::string& argument :
+         options.devices.empty() ? std::vector<std::string>{"cpu"} : options.devices) {
+        if (std::any_of(records.begin(), records.end(),
+                        [&](const auto& record) { return record.argument == argument; })) {
+            continue;
+        }
+        if (argument == reports::recorded_device) {
+            records.push_back({argument, argument, "the values that the specs record"});
+            continue;
+        }
+        const auto& device = devices.owned.emplace_back(open_device(argument, options.device));
+        const DeviceInfo& info = device->info();
+        if (info.name == reports::recorded_device || info.name == reports::reference_device ||
+            std::any_of(records.begin(), records.end(),
+                        [&](const auto& record) { return record.name == info.name; })) {
+            throw Error(printable(fmt::format(
+                "--device {}: its name, '{}', is taken, and results are told apart by that name",
+                argument, info.name)));
+        }
+        records.push_back({info.name, argument, info.description});
+        devices.all.push_back(device.get());
+        devices.arguments.push_back(argument);
+        devices.ops.insert(devices.ops.end(), info.ops.begin(), info.ops.end());
+    }
+    return devices;
+}
+
+/// All that the jobs of a run share.
+struct Session {
+    const RunOptions& options;
+    const CheckOptions& checking;
+    const Devices& devices;
+    const std::vector<Case>& cases;
+
+    [[nodiscard]] std::vector<Result> perform(const Task& task) const {
+        const Clock::time_point start = Clock::now();
+        const Case& spec = *task.spec;
+        std::vector<Result> results;
+        if (task.kind == Task::Kind::devices) {
+            results = check(spec, task.dtype, devices.all, checking);
+        } else {
+            results.push_back(task.kind == Task::Kind::recorded ? check_recorded(spec, checking)
+                                                                : check_refusal(spec));
+        }
+        const double seconds = seconds_since(start) / static_cast<double>(results.size());
+        const std::string summary = case_summary(spec);
+        for (std::size_t i = 0; i < results.size(); ++i) {
+            Result& result = results[i];
+            result.rerun = rerun_command(options, cases, task,
+                                         task.kind == Task::Kind::devices ? devices.arguments[i]
+                                                                          : result.device);
+            result.description = spec.description;
+            result.tags = spec.tags;
+            result.spec = summary;
+            result.seconds = seconds;
+        }
+        return results;
+    }
+
+    /// Throws Error for a task that would not fit in `memory` even alone.
+    [[nodiscard]] Job job_for(const Task& task, double memory) const {
+        Job job{.work = [this, &task] { return perform(task); }};
+        if (task.kind != Task::Kind::refusal) {
+            Call call = resolve(*task.spec, task.dtype);
+            call.order = std::min(call.order, checking.order);
+            job.memory = memory_estimate(call);
+        }
+        if (job.memory > memory) {
+            constexpr double gibibyte = 1 << 30;
+            throw Error(printable(fmt::format(
+                "{}: case '{}': checking it in {} takes about {:.3g} GiB of memory, and {:.3g} GiB "
+                "is available; use smaller shapes or a lower --order",
+                task.spec->file, task.spec->id, name(task.dtype), job.memory / gibibyte,
+                memory / gibibyte)));
+        }
+        return job;
+    }
+};
+
+std::string message_of(const std::exception_ptr& error) {
+    try {
+        std::rethrow_exception(error);
+    } catch (const std::bad_alloc&) {
+        return "out of memory";
+    } catch (const std::exception& thrown) {
+        return thrown.what();
+    }
+}
+
+/// Moves what finished into the report, and says why if that is not all.
+void collect(JobPool::Outcome& outcome, const std::vector<Task>& tasks, Index expected,
+             reports::Report& report) {
+    reports::Run& run = report.runs.front();
+    for (std::size_t i = 0; i < tasks.size(); ++i) {
+        if (!outcome.results[i]) {
+            continue;
+        }
+        Index position = tasks[i].position;
+        for (Result& result : *outcome.results[i]) {
+            report.results.push_back(std::move(result));
+            if (run.shard) {
+                run.positions.push_back(position++);
+            }
+        }
+    }
+    if (std::ssize(report.results) < expected) {
+        report.incomplete =
+            fmt::format("{} after {} of {}",
+                        caught_signal != 0 ? "interrupted"
+                        : outcome.error    ? "stopped by an error"
+                                           : "stopped by --fail-fast",
+                        report.results.size(), reports::counted(expected, "result"));
+    }
+}
+
+} // namespace
+
+int run_command(const RunOptions& options) {
+    const Clock::time_point start = Clock::now();
+    const CheckOptions checking = check_options(options);
+    reports::Report report{.runs = {describe_run(options, checking)}};
+    reports::Run& run = report.runs.front();
+    const Outputs outputs(options.reports, options.specs);
+    std::optional<reports::Report> baseline;
+    if (!options.baseline.empty()) {
+        baseline = reports::load_report(options.baseline);
+        require_baseline(*baseline, options.baseline, run.shard);
+    }
+
+    const int threads = options.jobs > 0 ? options.jobs : available_cores();
+    limit_threads(std::min(threads, available_cores()));
+    const Devices devices = open_devices(options, run.devices);
+    const std::vector<Case> cases = load_specs(options.specs, devices.ops);
+    const std::vector<Task> tasks = plan(cases, std::ssize(devices.all), run);
+    const Session session{options, checking, devices, cases};
+    const double memory = available_memory();
+    std::vector<Job> jobs;
+    Index expected = 0;
+    for (const Task& task : tasks) {
+        jobs.push_back(session.job_for(task, memory));
+        expected += task.results;
+    }
+
+    catch_interruptions();
+    const auto is_failure = [&](const Result& it) {
+        return reports::needs_attention(it, run.strict);
+    };
+    std::optional<Progress> progress(std::in_place, expected);
+    JobPool pool(std::move(jobs),
+                 {.threads = threads,
+                  .memory = memory,
+                  .is_last = [&](const Result& it) { return options.fail_fast && is_failure(it); },
+                  .on_result = [&](const Result& it) { progress->count(is_failure(it)); }});
+    while (caught_signal == 0 && !pool.wait_for(std::chrono::milliseconds(100))) {
+        progress->show();
+    }
+    JobPool::Outcome outcome = pool.stop();
+    progress.reset();
+
+    collect(outcome, tasks, expected, report);
+    run.seconds = seconds_since(start);
+    if (baseline && report.incomplete.empty()) {
+        report.baseline =
+            compare(*baseline, options.baseline, report, reports::LeftOut::is_excused);
+    }
+    if (caught_signal != 0) {
+        // Running cases cannot be cut short, and a shell stops its script only if we die by this.
+        try {
+            static_cast<void>(outputs.publish(report));
+        } catch (const Error& error) {
+            print_error(error.what());
+        }
+        std::raise(caught_signal);
+        std::_Exit(exit_unusable); // As a container's first process, we outlive the signal.
+    }
+    const int status = outputs.publish(report);
+    if (outcome.error) {
+        const Task& task = tasks[outcome.last_job];
+        throw Error(fmt::format("{}: case '{}': {}", task.spec->file, printable(task.spec->id),
+                                message_of(outcome.error)));
+    }
+    return status;
+}
+
+} // namespace gradcheck::cli
