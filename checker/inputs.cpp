@@ -120,8 +120,18 @@ bool is_independent(const TensorSpec& spec, const Operand& operand) {
     return high - low >= least_spread_in_ulps * ulp(operand.dtype, magnitude);
 }
 
-const TensorSpec& input_spec(const Case& spec, const Operand& operand) {
-    for (const Input& input : spec.inputs) {
+/// The operand for an upstream gradient (order 1) or a direction (2). Neither an input's domain nor
+/// its layout binds its direction.
+Operand cotangent_of(Operand operand, const TensorSpec& spec, int order) {
+    operand.domain = {};
+    if (order == 2 || spec.memory.kind == Memory::Kind::broadcast) {
+        operand.memory = spec.memory;
+    }
+    return operand;
+}
+
+template <class AnyCase> auto& input_spec(AnyCase& spec, const Operand& operand) {
+    for (auto& input : spec.inputs) {
         for (std::size_t i = 0; i < input.tensors.size(); ++i) {
             if (operand.name == input.name ||
                 operand.name == input.name + "[" + std::to_string(i) + "]") {
@@ -178,13 +188,7 @@ Data draw_data(const Case& spec, const Call& call, std::uint64_t seed, int attem
             }
             const auto found = given.find(operands[i].name);
             const TensorSpec tensor = found == given.end() ? TensorSpec{} : found->second;
-            // Neither an input's domain nor its layout binds its direction.
-            Operand operand = operands[i];
-            operand.domain = {};
-            if (order == 2 || tensor.memory.kind == Memory::Kind::broadcast) {
-                operand.memory = tensor.memory;
-            }
-            tensors[i] = make(tensor, operand, order);
+            tensors[i] = make(tensor, cotangent_of(operands[i], tensor, order), order);
         }
         return tensors;
     };
@@ -194,6 +198,36 @@ Data draw_data(const Case& spec, const Call& call, std::uint64_t seed, int attem
     data.frame.grad_outputs = cotangents(spec.grad_outputs, call.outputs, 1);
     data.frame.directions = cotangents(spec.directions, call.inputs, 2);
     return data;
+}
+
+Case with_given_data(Case spec, const Call& call, const Frame& frame) {
+    const auto give = [](TensorSpec& tensor, const Operand& operand, const Tensor& values) {
+        const bool floating = is_floating(operand.dtype);
+        tensor = {.shape = operand.shape,
+                  .source = Source::given,
+                  .values = values,
+                  .dtype = floating ? std::nullopt : std::optional(operand.dtype),
+                  .memory = tensor.memory,
+                  .independent = floating && is_independent(tensor, operand)};
+    };
+    const auto give_all = [&](std::map<std::string, TensorSpec>& specs,
+                              const std::vector<Operand>& operands, const Tensors& tensors, int order) {
+        for (std::size_t i = 0; i < tensors.size(); ++i) {
+            if (tensors[i]) {
+                TensorSpec& tensor = specs[operands[i].name];
+                give(tensor, cotangent_of(operands[i], tensor, order), tensors[i]);
+            }
+        }
+    };
+    for (std::size_t i = 0; i < call.inputs.size(); ++i) {
+        give(input_spec(spec, call.inputs[i]), call.inputs[i], frame.inputs[i]);
+    }
+    give_all(spec.grad_outputs, call.outputs, frame.grad_outputs, 1);
+    give_all(spec.directions, call.inputs, frame.directions, 2);
+    spec.dtypes = {call.dtype};
+    spec.order = call.order;
+    spec.recorded.clear();
+    return spec;
 }
 
 } // namespace gradcheck

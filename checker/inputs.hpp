@@ -21,6 +21,10 @@ struct Data {
 /// A function of the case's id and seed, `seed`, `attempt` and each tensor's name alone.
 Data draw_data(const Case& spec, const Call& call, std::uint64_t seed, int attempt = 0);
 
+/// The case for this call alone, with the frame's inputs, upstream gradients and directions as its
+/// given values, and nothing recorded. It no longer depends on any seed.
+Case with_given_data(Case spec, const Call& call, const Frame& frame);
+
 /// The tensor that `spec` describes. `stream` picks the random numbers.
 Tensor make_tensor(const TensorSpec& spec, const Operand& operand, std::uint64_t stream);
 
