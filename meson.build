@@ -68,7 +68,7 @@ internal_dep = declare_dependency(
   include_directories: includes,
   link_with: libgradcheck,
   dependencies: library_deps,
-  link_args: ['-Wl,--unresolved-symbols=ignore-all', '-Wl,-z,lazy'],
+  link_args: ['-fuse-ld=gold', '-Wl,--unresolved-symbols=ignore-all', '-Wl,-z,lazy'],
 )
 
 subdir('src/cli')
