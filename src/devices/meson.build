@@ -16,3 +16,26 @@ dl = cpp.find_library('dl', required: false)
 library_deps += [dl]
 
 subdir('worker')
+
+kit = static_library(
+  'kit',
+  'gpu/gpu.cpp',
+  'kit/kit.cpp',
+  include_directories: includes,
+  gnu_symbol_visibility: 'hidden',
+  build_by_default: false,
+)
+shipped_plugin = {
+  'name_prefix': '',
+  'include_directories': includes,
+  'link_with': kit,
+  'gnu_symbol_visibility': 'hidden',
+  # Meson lets a module leave symbols undefined. Sanitizers need that; other builds do not.
+  'link_args': get_option('b_sanitize') == 'none' ? ['-Wl,--no-undefined'] : [],
+  'install': true,
+  'install_dir': companions_dir,
+}
+
+subdir('cuda')
+subdir('onednn')
+subdir('opencl')
