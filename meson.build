@@ -29,6 +29,13 @@ library_deps = [eigen, boost, fmt, json, tbb, dependency('threads')]
 public_includes = include_directories('include')
 includes = [public_includes, include_directories('.', 'src')]
 
+# Installed parts find each other by relative paths.
+prefix_from_library = []
+foreach part : get_option('libdir').split('/')
+  prefix_from_library += '..'
+endforeach
+prefix_from_library = '/'.join(prefix_from_library)
+
 # Each folder adds its files. Those that loop over elements are optimised in every build type.
 sources = []
 hot_sources = []
@@ -59,6 +66,7 @@ libgradcheck = shared_library(
   include_directories: includes,
   dependencies: [library_deps, dependency('pugixml', include_type: 'system')],
   link_whole: [hot] + hot_libraries,
+  install: true,
   # Leaves room for parts that are still being written.
   override_options: ['b_lundef=false'],
 )
@@ -80,7 +88,12 @@ program = executable(
   cli_sources,
   dependencies: [internal_dep, cli11],
   override_options: ['optimization=0'],
+  install: true,
+  install_rpath: '$ORIGIN/..' / get_option('libdir'),
 )
 
 alias_target('product', program, product)
-subdir('tests')
+subdir('packaging')
+if not meson.is_subproject()
+  subdir('tests')
+endif

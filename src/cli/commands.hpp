@@ -44,6 +44,20 @@ struct RunOptions {
 };
 
 int run_command(const RunOptions& options);
+int list_command(const RunOptions& options);
+
+struct OpsOptions {
+    std::vector<std::string> names;
+    bool markdown = false;
+};
+
+int ops_command(const OpsOptions& options);
+
+struct ExportOptions : RunOptions {
+    std::string out;
+};
+
+int export_command(const ExportOptions& options);
 
 struct ReportOptions {
     std::vector<std::string> files;

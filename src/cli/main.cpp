@@ -110,22 +110,34 @@ void add_gate_flags(CLI::App& command, bool& strict, std::string& baseline) {
     add_text(command, "--baseline", "REPORT", baseline, "Fail if worse than this JSON report");
 }
 
-void declare_run(CLI::App& command, RunOptions& options) {
+void add_specs(CLI::App& command, RunOptions& options) {
     command.add_option("specs", options.specs, "Spec files, or folders to search for *.json")
         ->type_name("SPEC")
         ->required();
-    command.option_defaults()->group("What to check (all but --order and --shard may be repeated)");
-    add_text(command, "--device", "D", options.devices,
-             "cpu (the default), recorded, onednn, opencl, cuda, torch, jax,\n"
-             "paddle, or the path of a plug-in or of a Python file");
-    add_text(command, "--dtype", "T", options.dtypes, "fp64, fp32, fp16 or bf16")->delimiter(',');
-    command.add_option("--order", options.order, "The highest derivative: 0, 1 or 2")
-        ->check(CLI::Range(0, 2).description(""))
-        ->type_name("N");
+}
+
+void add_case_flags(CLI::App& command, RunOptions& options) {
     add_text(command, "--filter", "GLOB", options.filters,
              "Cases whose whole id matches, with * and ?");
     add_text(command, "--case", "ID", options.cases, "The case with exactly this id");
     add_text(command, "--tag", "WORD", options.tags, "Cases with this tag");
+}
+
+void add_result_flags(CLI::App& command, RunOptions& options) {
+    add_text(command, "--dtype", "T", options.dtypes, "fp64, fp32, fp16 or bf16")->delimiter(',');
+    command.add_option("--order", options.order, "The highest derivative: 0, 1 or 2")
+        ->check(CLI::Range(0, 2).description(""))
+        ->type_name("N");
+}
+
+void declare_run(CLI::App& command, RunOptions& options) {
+    add_specs(command, options);
+    command.option_defaults()->group("What to check (all but --order and --shard may be repeated)");
+    add_text(command, "--device", "D", options.devices,
+             "cpu (the default), recorded, onednn, opencl, cuda, torch, jax,\n"
+             "paddle, or the path of a plug-in or of a Python file");
+    add_result_flags(command, options);
+    add_case_flags(command, options);
     add_text(command, "--shard", "I/N", options.shard, "Part I of N, counted from 1");
 
     command.option_defaults()->group("How");
@@ -151,6 +163,28 @@ void declare_run(CLI::App& command, RunOptions& options) {
     add_report_flags(command, options.reports);
 }
 
+void declare_list(CLI::App& command, RunOptions& options) {
+    add_specs(command, options);
+    add_case_flags(command, options);
+    add_text(command, "--device", "D", options.devices, "Accept the ops that this device declares");
+    add_text(command, "--python", "PATH", options.device.python,
+             "The interpreter of Python devices");
+}
+
+void declare_ops(CLI::App& command, OpsOptions& options) {
+    command.add_option("names", options.names, "Describe these ops")->type_name("NAME");
+    command.add_flag("--markdown", options.markdown, "As a page of the manual");
+}
+
+void declare_export(CLI::App& command, ExportOptions& options) {
+    add_specs(command, options);
+    add_text(command, "--out", "DIR", options.out, "Gets a folder for each case and dtype")
+        ->required();
+    add_result_flags(command, options);
+    add_case_flags(command, options);
+    add_text(command, "--seed", "N", options.seed, "Draw other data (default 0)");
+}
+
 void declare_report(CLI::App& command, ReportOptions& options) {
     command
         .add_option("reports", options.files, "JSON reports: shards, or runs on different devices")
@@ -168,8 +202,11 @@ void declare_compare(CLI::App& command, CompareOptions& options) {
 
 void add_commands(Program& program) {
     program.add("run", "Check the cases of spec files on devices", run_command, declare_run);
-
-    // list, ops, export
+    program.add("list", "Validate spec files, and print their cases' ids", list_command,
+                declare_list);
+    program.add("ops", "List or describe the ops of the catalogue", ops_command, declare_ops);
+    program.add("export", "Write inputs and true results as .npy, and a spec to record into",
+                export_command, declare_export);
 
     // devices
 

@@ -2,7 +2,10 @@ cli11 = dependency('CLI11', include_type: 'system')
 
 cli_sources = files(
   'console.cpp',
+  'export_command.cpp',
+  'list_command.cpp',
   'main.cpp',
+  'ops_command.cpp',
   'outputs.cpp',
   'plan.cpp',
   'progress.cpp',

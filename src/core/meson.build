@@ -2,6 +2,7 @@ sources += files(
   'call.cpp',
   'dtype.cpp',
   'layout.cpp',
+  'location.cpp',
   'memory.cpp',
   'parallel.cpp',
   'policy.cpp',

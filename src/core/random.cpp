@@ -2,8 +2,6 @@
 
 #include "core/simd.hpp"
 
-#include <Random123/philox.h>
-
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -17,14 +15,25 @@ namespace {
 enum class Use : std::uint8_t { data, naming };
 
 /// Philox-4x32 with 7 rounds passes BigCrush (Salmon et al., "Parallel random numbers", 2011).
+/// These are the bits of their library, Random123, which conda-forge does not package.
 [[gnu::always_inline]] inline std::array<std::uint64_t, 2> philox(std::uint64_t key,
                                                                   std::uint64_t counter, Use use) {
     const auto low = [](std::uint64_t x) { return static_cast<std::uint32_t>(x); };
-    const auto words =
-        philox4x32_R(7, {{low(counter), low(counter >> 32U), static_cast<std::uint32_t>(use), 0}},
-                     {{low(key), low(key >> 32U)}});
-    return {(std::uint64_t{words.v[0]} << 32U) | words.v[1],
-            (std::uint64_t{words.v[2]} << 32U) | words.v[3]};
+    const auto high = [](std::uint64_t x) { return static_cast<std::uint32_t>(x >> 32U); };
+    std::uint32_t a = low(counter);
+    std::uint32_t b = high(counter);
+    auto c = static_cast<std::uint32_t>(use);
+    std::uint32_t d = 0;
+#pragma GCC unroll 7
+    for (std::uint32_t round = 0; round < 7; ++round) {
+        const std::uint64_t first = std::uint64_t{0xd251'1f53U} * a;
+        const std::uint64_t second = std::uint64_t{0xcd9e'8d57U} * c;
+        a = high(second) ^ b ^ (low(key) + (round * 0x9e37'79b9U));
+        b = low(second);
+        c = high(first) ^ d ^ (high(key) + (round * 0xbb67'ae85U));
+        d = low(first);
+    }
+    return {(std::uint64_t{a} << 32U) | b, (std::uint64_t{c} << 32U) | d};
 }
 
 constexpr std::uint64_t bits_of_one = 0x3ff0'0000'0000'0000U;

@@ -1,9 +1,9 @@
 #include "devices/open.hpp"
 
+#include "core/location.hpp"
 #include "core/text.hpp"
 #include "devices/isolation/isolation.hpp"
 
-#include <dlfcn.h>
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -20,15 +20,6 @@ constexpr std::array frameworks{"torch", "jax", "paddle"};
 
 bool is_among(std::string_view name, std::span<const char* const> names) {
     return std::find(names.begin(), names.end(), name) != names.end();
-}
-
-const fs::path& this_library() {
-    static const fs::path path = [] {
-        Dl_info found{};
-        dladdr(&shipped_plugins, &found);
-        return fs::canonical(found.dli_fname);
-    }();
-    return path;
 }
 
 /// A file that is built in src/devices/`folder`, and installed in gradcheck/ beside the library.

@@ -1,11 +1,9 @@
 #include "spec/shipped.hpp"
 
+#include "core/location.hpp"
 #include "spec/install_paths.hpp"
 
 #include <gradcheck/error.hpp>
-
-#include <dlfcn.h>
-#include <filesystem>
 
 namespace gradcheck::spec {
 
@@ -14,9 +12,7 @@ std::string locate(const std::string& path) {
     if (path != prefix && !path.starts_with(prefix + "/")) {
         return path;
     }
-    Dl_info library{};
-    dladdr(&prefix, &library);
-    const auto folder = std::filesystem::weakly_canonical(library.dli_fname).parent_path();
+    const auto folder = this_library().parent_path();
     // Installed, and then in a build folder.
     for (const char* relative : {GRADCHECK_SPECS_FROM_LIBRARY, "shipped"}) {
         if (std::filesystem::is_directory(folder / relative)) {

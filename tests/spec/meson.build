@@ -1,0 +1,1 @@
+unit_tests += {'spec': files('inputs_test.cpp', 'spec_test.cpp')}

@@ -1,0 +1,4 @@
+summary='meson install, and C++ projects that use it'
+apt_packages=(cmake)
+
+run() { run_pytest tests/install; }

@@ -1,0 +1,360 @@
+"""Spec files as users write them, well and badly, and the schemas that describe them."""
+
+import json
+import os
+import re
+
+import jsonschema
+import numpy as np
+import pytest
+
+TANH = {"name": "a", "op": "tanh", "inputs": {"x": {"shape": [2, 3]}}}
+CONV = {
+    "name": "a",
+    "op": "conv2d",
+    "inputs": {"x": {"shape": [1, 2, 4, 4]}, "w": {"shape": [3, 2, 2, 2]}},
+}
+NODE = {"op": "tanh", "inputs": {"x": "x"}}
+
+
+def x(**tensor):
+    return {**TANH, "inputs": {"x": tensor}}
+
+
+def fp32(**keys):
+    return {**TANH, "dtypes": ["fp32"], **keys}
+
+
+def validator(gradcheck, kind):
+    schema = json.loads((gradcheck.root / "specs" / f"{kind}.schema.json").read_text())
+    jsonschema.Draft202012Validator.check_schema(schema)
+    return jsonschema.Draft202012Validator(schema)
+
+
+def verdicts(gradcheck, *arguments):
+    return [(r["case"], r["dtype"], r["tensors"]) for r in gradcheck.report(*arguments)["results"]]
+
+
+# The schema rejects these too.
+MALFORMED = [
+    ({**TANH, "atrs": {}}, "case 'a': unknown key 'atrs'; did you mean 'attrs'?"),
+    ({**TANH, "name": ""}, "cases[0]: a case needs a 'name'"),
+    ({**TANH, "dtypes": ["fp61"]}, "dtypes[0]: unknown floating dtype 'fp61'"),
+    ({**TANH, "dtypes": []}, "one or more dtypes"),
+    ({**TANH, "order": 3}, "order: expected an integer from 0 to 2, got 3"),
+    ({**TANH, "seed": -1}, "seed: expected an integer that is not negative"),
+    ({**TANH, "tags": "fast"}, "tags: expected a list, got the text 'fast'"),
+    ({**TANH, "expect_error": "shap"}, "did you mean 'shape'?"),
+    ({**TANH, "tolerance": "eagre"}, "did you mean 'eager'?"),
+    (
+        {**TANH, "tolerance": {"atol": -1}},
+        "tolerance.atol: expected a number that is not negative",
+    ),
+    (
+        {**TANH, "known_failures": [{"device": "cpu"}]},
+        "[0]: the key 'reason' is missing",
+    ),
+    (
+        {**TANH, "sweep": {"seed": []}},
+        "sweep.seed: expected a list of one or more values",
+    ),
+    ({**TANH, "graph": []}, "graph: a graph has from 1"),
+    ({**TANH, "inputs": {"x": [2, 3]}}, "inputs.x: expected a tensor"),
+    (x(shap=[2]), "inputs.x: unknown key 'shap'; did you mean 'shape'?"),
+    (x(shape=[2, -1]), "inputs.x.shape[1]: expected a size that is not negative"),
+    (x(shape=[2.5]), "inputs.x.shape[0]: expected an integer, got 2.5"),
+    (x(shape=[2], uniform=[0, 1], constant=1), "has 'uniform' and 'constant'"),
+    (x(shape=[2], normal=[0]), "expected [mean, deviation]"),
+    (x(shape=[2], dtype="fp32"), "the case's 'dtypes'"),
+    (x(shape=[2], memory="stridded"), "did you mean 'strided'?"),
+    (x(values=[1, None]), "inputs.x.values[1]: expected a number"),
+]
+MEANINGLESS = [
+    ({**TANH, "op": "tnah"}, "op: unknown op 'tnah'; did you mean 'tanh'?"),
+    ({**TANH, "op": None}, "needs an 'op' or a 'graph'"),
+    ({**TANH, "extends": "a"}, "no earlier case is named 'a'"),
+    ({**TANH, "wrt": ["z"]}, "wrt"),
+    ({**TANH, "sweep": {"seed": [1, 1.0]}}, "the id 'suite/a[seed=1]' is repeated"),
+    ({**TANH, "sweep": {"atrs.axis": [1]}}, "did you mean 'attrs'?"),
+    ({**TANH, "sweep": {"inputs.x.shape[2]": [1]}}, "leads nowhere"),
+    ({**TANH, "grad_outputs": {"z": {}}}, "no differentiable output 'z'"),
+    (
+        {**TANH, "directions": {"x": {"shape": [3, 2]}}},
+        "expected shape [2, 3], got [3, 2]",
+    ),
+    ({**TANH, "recorded": {"y": {"constant": 0}}}, "exactly one dtype"),
+    (
+        {**TANH, "op": None, "graph": [{**NODE, "op": "sofmax"}]},
+        "graph[0].op: unknown op",
+    ),
+    ({**TANH, "op": None, "graph": [{**NODE, "inputs": {"x": "h"}}]}, "'h'"),
+    (
+        {**CONV, "attrs": {"strides": 2}},
+        "attrs.strides: conv2d has no attribute 'strides'; did",
+    ),
+    ({**CONV, "attrs": {"stride": 0}}, "case 'a': attrs.stride: "),
+    (
+        {**CONV, "attrs": {"strides": 2}, "expect_error": "value"},
+        "did you mean 'stride'?",
+    ),
+    ({**CONV, "sweep": {"attrs.groups": [1, 4]}}, "case 'a[attrs.groups=4]'"),
+    (fp32(recorded={"grad_x": {"constant": 0}}), "did you mean 'grad.x'?"),
+    (fp32(recorded={"grad2.x": {"constant": 0}}, order=1), "up to order 1"),
+    (
+        fp32(recorded={"y": {"shape": [2, 3]}}),
+        "needs 'values', a 'file' or a 'constant'",
+    ),
+    (
+        fp32(recorded={"y": {"values": [[1, 2], [3, 4], [5, 6]]}}),
+        "the data has shape [3, 2]",
+    ),
+    (x(), "needs a 'shape'"),
+    (x(shape=[2], uniform=[1, 0]), "is empty"),
+    (x(shape=[2, 2], memory=[0, 0]), "each of the tensor's 2 axes once"),
+    (x(values=[[1, 2], [3]]), "values[1]: expected a list of 2"),
+    (x(values=[1, 2], memory="broadcast"), "the same values"),
+    (x(values=[1.5], dtype="int32"), "1.5 is not a value that int32 takes"),
+    (x(file="absent.npy"), "cannot read 'absent.npy': No such file"),
+    (x(file="suite.json"), "not a .npy file"),
+]
+OVER_A_LIMIT = [
+    (x(shape=[1] * 9), "8"),
+    (x(shape=[2**31, 2**31, 4]), "limit of 8589934592 elements"),
+    (x(shape=[0, 1e30]), "limit of 8589934592 elements"),
+    ({**x(shape=[1]), "op": "expand", "attrs": {"shape": [10**6] * 2}}, "limit of"),
+    ({**TANH, "sweep": {f"attrs.a{i}": [1, 2] for i in range(70)}}, "limit of 100000"),
+    ({**TANH, "attrs": {f"a{i}": 1 for i in range(5000)}}, "limit of 4096 keys"),
+    (
+        {**TANH, "tags": ["t"] * 10**5, "sweep": {"seed": list(range(10**4))}},
+        "limit of 16777216",
+    ),
+]
+
+
+@pytest.mark.parametrize(("case", "message"), MALFORMED + MEANINGLESS + OVER_A_LIMIT)
+def test_a_bad_case_is_refused_with_its_place_and_cause(gradcheck, case, message):
+    done = gradcheck("run", gradcheck.spec(case), status=2)
+    assert "suite.json: " in done.stderr
+    assert message in done.stderr
+    assert len(done.stderr.splitlines()) == 1
+    assert done.stdout == ""
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (b"", "line 1, column 1: invalid JSON"),
+        (
+            b'{"cases": [\r\n{"name": "a"},\r\n]}',
+            "line 3, column 1: .*remove the comma",
+        ),
+        (b'{"cases": [\n{"seed": NaN}]}', 'line 2, .*write "nan"'),
+        (b'{"cases": [],\n "cases": []}', "line 2, .*the key 'cases' is repeated"),
+        (b'{"description": "caf\xe9", "cases": []}', "line 1, .*UTF-8"),
+        ('{"cases": []}'.encode("utf-16"), "UTF-16"),
+        (b"[]", "expected an object with the key 'cases'"),
+        (b'{"version": 2, "cases": []}', "reads version 1, not 2"),
+        (b'{"kind": "report"}', "a report, not a spec"),
+        pytest.param(b"[" * 10**6, "limit of 32 levels", id="deep"),
+    ],
+)
+def test_a_bad_file_is_refused_with_its_line_and_cause(gradcheck, text, message):
+    (gradcheck.folder / "bad.json").write_bytes(text)
+    assert re.search(f"bad.json: .*{message}", gradcheck("list", "bad.json", status=2).stderr)
+
+
+def test_a_huge_file_is_refused(gradcheck):
+    with open(gradcheck.folder / "huge.json", "wb") as file:
+        file.truncate(2**33)
+    assert "limit of 64 MiB" in gradcheck("list", "huge.json", status=2).stderr
+
+
+def test_all_errors_come_at_once_and_each_once(gradcheck):
+    first = gradcheck.spec(
+        {
+            **CONV,
+            "attrs": {"strides": 1, "pading": 1},
+            "order": 7,
+            "sweep": {"seed": [1, 2]},
+        },
+        {
+            **CONV,
+            "name": "b",
+            "attrs": {"stride": 0},
+            "tgs": [],
+            "sweep": {"seed": [1, 2]},
+        },
+        {"name": "c", "extends": "a"},
+        {**TANH, "name": "c"},
+    )
+    second = gradcheck.spec({**TANH, "op": "tan"}, name="second")
+    errors = gradcheck("run", first, second, status=2).stderr
+    for word in [
+        "'strides'",
+        "'pading'",
+        "order:",
+        "attrs.stride:",
+        "'tgs'",
+        "repeated",
+        "'tan'",
+    ]:
+        assert errors.count(word) == 1, errors
+    assert len(errors.splitlines()) == 7
+
+
+def test_a_file_as_people_save_it_gives_the_clean_result(gradcheck):
+    case = {**CONV, "attrs": {"padding": "SAME"}, "dtypes": ["bf16"], "order": 1}
+    name = gradcheck.spec({**case, "sweep": {"attrs.stride": [2]}}, version=1)
+    clean = verdicts(gradcheck, name)
+    text = re.sub(r"(?<=[ \[])(\d)", r"\1.0", (gradcheck.folder / name).read_text())
+    text = text.replace("SAME", "Same").replace("bf16", "BFloat16").replace(", ", ", // é\r\n")
+    (gradcheck.folder / name).write_text(f"/* saved */{text}\r\n", encoding="utf-8-sig")
+    assert verdicts(gradcheck, name) == clean
+
+
+VALUES = np.arange(24).reshape(2, 3, 4)
+BF16_BITS = (VALUES.astype("f4").view("u4") >> 16).astype("u2")
+
+
+@pytest.mark.parametrize(
+    "array",
+    [
+        *(VALUES.astype(dtype) for dtype in ["f8", "f4", "f2", ">f4", "i8", "u1"]),
+        np.asfortranarray(VALUES.astype("f4")),
+        BF16_BITS,
+        BF16_BITS.view("V2"),
+    ],
+)
+@pytest.mark.parametrize("version", [(1, 0), (3, 0)])
+def test_numpy_files_are_read_relative_to_the_spec(gradcheck, array, version):
+    (gradcheck.folder / "sub").mkdir()
+    with open(gradcheck.folder / "sub" / "x.npy", "wb") as file:
+        np.lib.format.write_array(file, array, version)
+    case = {
+        **x(file="x.npy"),
+        "op": "reverse",
+        "attrs": {"axis": [1]},
+        "dtypes": ["bf16"],
+    }
+    recorded = {"y": {"values": VALUES[:, ::-1].tolist()}}
+    name = gradcheck.spec({**case, "recorded": recorded}, name="sub/suite")
+    assert gradcheck.report(name, "--device", "recorded")["summary"]["pass"] == 1
+
+
+@pytest.mark.parametrize(
+    ("array", "message"),
+    [
+        (BF16_BITS, "read as bf16"),
+        (VALUES.astype("c8"), "'c8'"),
+        (np.array([None]), "'O'"),
+    ],
+)
+def test_a_numpy_file_of_another_dtype_is_refused(gradcheck, array, message):
+    np.save(gradcheck.folder / "x.npy", array)
+    name = gradcheck.spec({**x(file="x.npy"), "dtypes": ["fp16"]})
+    assert message in gradcheck("list", name, status=2).stderr
+
+
+def test_a_folder_yields_its_specs_once_whatever_else_lies_there(gradcheck):
+    folder = gradcheck.folder / "mes spécs"
+    (folder / "sub").mkdir(parents=True)
+    gradcheck.spec(TANH, name="mes spécs/z é")
+    name = gradcheck.spec(TANH, name="mes spécs/sub/b")
+    gradcheck("run", name, "--json", folder / "report.json")
+    (folder / "policy.json").write_text('{"rules": [{"tier": "eager"}], "kind": "policy"}')
+    for other in ["x.schema.json", "._b.json", "notes.txt"]:
+        (folder / other).write_text("?")
+    os.mkfifo(folder / "pipe.json")
+    (folder / "sub" / "up").symlink_to("..")
+    (folder / "loop").symlink_to("loop")
+    assert gradcheck("list", folder, name).stdout == "b/a\nz é/a\n"
+
+
+def test_paths_without_specs_are_refused(gradcheck):
+    (gradcheck.folder / "empty").mkdir()
+    errors = gradcheck("list", "empty", "absent.json", status=2).stderr
+    assert "empty: the folder holds no spec" in errors
+    assert "absent.json: cannot read it: No such file" in errors
+
+
+def test_two_cases_of_one_id_are_refused(gradcheck):
+    (gradcheck.folder / "sub").mkdir()
+    errors = gradcheck(
+        "list", gradcheck.spec(TANH), gradcheck.spec(TANH, name="sub/suite"), status=2
+    )
+    assert "sub/suite.json: the id 'suite/a' is repeated: suite.json" in errors.stderr
+
+
+def test_the_shipped_specs_are_found_from_any_folder(gradcheck):
+    ids = gradcheck("list", "@shipped/required").stdout.splitlines()
+    assert len(ids) == 78
+    assert 'depthwise_conv2d/named_padding[attrs.dilation=2,attrs.padding="SAME"]' in ids
+    for policy in (gradcheck.root / "specs" / "policies").iterdir():
+        gradcheck("run", gradcheck.spec(CONV), "--policy", f"@shipped/policies/{policy.name}")
+
+
+def test_a_version_1_spec_keeps_its_meaning(gradcheck):
+    report = gradcheck.report(gradcheck.root / "tests" / "data" / "v1" / "spec.json")
+    assert report["summary"]["pass"] == len(report["results"]) == 15
+    assert "v1/swept[attrs.axis=[0,1],attrs.keepdim=true]" in {r["case"] for r in report["results"]}
+
+
+def test_the_schemas_accept_what_the_parser_does(gradcheck):
+    validators = {kind: validator(gradcheck, kind) for kind in ["spec", "policy"]}
+    files = [
+        *gradcheck.root.glob("specs/*/*.json"),
+        *gradcheck.root.glob("tests/data/v1/*.json"),
+    ]
+    assert len(files) > 20
+    for file in files:
+        document = json.loads(file.read_text())
+        if document.get("kind") != "report":
+            validators[document.get("kind", "spec")].validate(document)
+
+
+def test_the_schema_rejects_malformed_cases(gradcheck):
+    spec = validator(gradcheck, "spec")
+    assert [case for case, _ in MALFORMED if spec.is_valid({"cases": [case]})] == []
+
+
+def test_the_schemas_have_the_parsers_keys_and_words(gradcheck):
+    def named_in_error(*cases, **top_level):
+        error = gradcheck("list", gradcheck.spec(*cases, **top_level), status=2).stderr
+        return set(re.search(r"(?:here|there) are ([^)\n]+)", error)[1].split(", "))
+
+    def words(schema):
+        found = set(schema.get("enum", []))
+        return found.union(*map(words, schema.get("anyOf", [])))
+
+    schema = validator(gradcheck, "spec").schema
+    parts = schema["$defs"]
+    case, tensor, rule = (parts[name]["properties"] for name in ["case", "tensor", "rule"])
+    odd = {"?": 1}
+    assert named_in_error(TANH, **odd) == set(schema["properties"])
+    for keys, expected in [
+        (odd, case),
+        (x(**odd), tensor),
+        ({"graph": [{**NODE, **odd}]}, parts["node"]["properties"]),
+        ({"known_failures": [odd]}, case["known_failures"]["items"]["properties"]),
+        ({"tolerance": [odd]}, rule),
+        ({"tolerance": odd}, parts["policy"]["properties"]),
+        ({"tolerance": "?"}, words(case["tolerance"])),
+        ({"tolerance": {"tier": "?"}}, words(rule["tier"])),
+        ({"dtypes": ["?"]}, words(parts["floating"])),
+        ({"expect_error": "?"}, words(case["expect_error"])),
+        (x(shape=[], memory="?"), words(tensor["memory"])),
+    ]:
+        assert named_in_error({**TANH, **keys}) == set(expected)
+    assert validator(gradcheck, "policy").schema["$defs"].items() <= parts.items()
+
+
+def test_the_manuals_examples_run(gradcheck):
+    manual = (gradcheck.root / "docs" / "specs.md").read_text()
+    examples = [json.loads(text) for text in re.findall(r"```json\n(.*?)```", manual, re.DOTALL)]
+    assert len(examples) >= 4
+    for example in examples:
+        (gradcheck.folder / "example.json").write_text(json.dumps(example))
+        if "kind" in example:
+            gradcheck("run", gradcheck.spec(CONV), "--policy", "example.json")
+        else:
+            gradcheck("run", "example.json" if "cases" in example else gradcheck.spec(example))

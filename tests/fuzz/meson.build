@@ -1,0 +1,5 @@
+unit_tests += {'fuzz': files('mutation_test.cpp', 'readers.cpp')}
+
+if '-fsanitize=fuzzer-no-link' in get_option('cpp_args')
+  executable('fuzzer', 'fuzzer.cpp', 'readers.cpp', dependencies: internal_dep, link_args: '-fsanitize=fuzzer')
+endif

@@ -1,0 +1,118 @@
+"""An installed tree that has been moved, and the example project built against it."""
+
+import json
+import os
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+def run(*command, cwd, **variables):
+    done = subprocess.run(
+        [str(word) for word in command],
+        cwd=cwd,
+        env={**os.environ, **{name: str(value) for name, value in variables.items()}},
+        text=True,
+        capture_output=True,
+        check=False,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def prefix(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("install")
+    run(
+        "meson",
+        "install",
+        "-C",
+        ROOT / "build",
+        "--no-rebuild",
+        "--destdir",
+        folder,
+        cwd=folder,
+    )
+    return next(folder.rglob("bin/gradcheck")).parents[1].rename(folder / "moved")
+
+
+@pytest.fixture
+def project(tmp_path):
+    return shutil.copytree(ROOT / "examples" / "cpp", tmp_path / "project")
+
+
+def test_the_program_needs_nothing_of_the_checkout(prefix, tmp_path):
+    assert not any(path.is_symlink() for path in prefix.rglob("*"))
+    program = tmp_path / "link"
+    program.symlink_to(prefix / "bin" / "gradcheck")
+    assert f"=> {prefix}/" in run("ldd", program.resolve(), cwd=tmp_path)
+    # Only the installed copy has this one.
+    specs = prefix / "share" / "gradcheck" / "specs"
+    (specs / "required" / "reverse.json").rename(specs / "marked.json")
+    policy = ["--policy", "@shipped/policies/tf32.json"]
+    report = run(program, "run", "@shipped/marked.json", *policy, "--json", "-", cwd=tmp_path)
+    assert json.loads(report)["summary"]["pass"] > 50
+    assert (specs / "spec.schema.json").exists()
+
+
+def test_the_built_devices_are_installed(prefix):
+    built = {path.name for path in ROOT.glob("build/src/devices/*/*.so")}
+    installed = {path.name for path in next(prefix.rglob("gradcheck-worker")).parent.iterdir()}
+    assert built <= installed
+
+
+def test_pkg_config(prefix, project):
+    search = next(prefix.rglob("gradcheck.pc")).parent
+    flags = run(
+        "pkg-config",
+        "--cflags",
+        "--libs",
+        "gradcheck",
+        cwd=project,
+        PKG_CONFIG_PATH=search,
+    )
+    run(
+        "c++",
+        "-std=c++20",
+        "kernel_test.cpp",
+        *shlex.split(flags),
+        "-o",
+        "test",
+        cwd=project,
+    )
+    assert "2 passed" in run("./test", cwd=project)
+
+
+def test_cmake(prefix, project):
+    run(
+        "cmake",
+        "-B",
+        "build",
+        "-G",
+        "Ninja",
+        f"-DCMAKE_PREFIX_PATH={prefix}",
+        cwd=project,
+    )
+    run("cmake", "--build", "build", cwd=project)
+    assert "2 passed" in run("build/kernel_test", cwd=project)
+
+
+def test_meson_subproject(project):
+    """Building the library again takes minutes, so it is done only if GRADCHECK_REBUILD is set."""
+    (project / "subprojects").mkdir()
+    (project / "subprojects" / "gradcheck").symlink_to(ROOT)
+    run("meson", "setup", "build", "--force-fallback-for=gradcheck", cwd=project)
+    run("ninja", "-C", "build", "kernel_test.p/kernel_test.cpp.o", cwd=project)
+    link = run("ninja", "-C", "build", "-t", "commands", "-s", "kernel_test", cwd=project)
+    assert "subprojects/gradcheck/libgradcheck.so" in link
+    assert run("meson", "test", "-C", "build", "--list", "--no-rebuild", cwd=project).split() == [
+        "kernels"
+    ]
+    if os.environ.get("GRADCHECK_REBUILD"):
+        run("ninja", "-C", "build", "kernel_test", cwd=project)
+        assert "2 passed" in run("build/kernel_test", cwd=project)
