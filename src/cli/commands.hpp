@@ -59,6 +59,15 @@ struct ExportOptions : RunOptions {
 
 int export_command(const ExportOptions& options);
 
+struct DevicesOptions {
+    std::vector<std::string> devices; ///< Otherwise all that have a name.
+    std::vector<std::string> specs;   ///< The cases to ask about. Otherwise the shipped ones.
+    std::string json;
+    DeviceOptions device;
+};
+
+int devices_command(const DevicesOptions& options);
+
 struct ReportOptions {
     std::vector<std::string> files;
     bool strict = false;

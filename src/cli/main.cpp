@@ -200,6 +200,20 @@ void declare_compare(CLI::App& command, CompareOptions& options) {
     add_report_flags(command, options.reports);
 }
 
+void declare_devices(CLI::App& command, DevicesOptions& options) {
+    command.add_option("devices,--device", options.devices, "Names or paths (default: every name)")
+        ->type_name("DEVICE");
+    add_text(command, "--spec", "SPEC", options.specs,
+             "Ask about these cases, in place of the shipped ones (repeatable)");
+    command
+        .add_option("--json", options.json, "Write JSON, to standard output if no file is named")
+        ->type_name("FILE")
+        ->expected(0, 1)
+        ->default_str("-");
+    add_text(command, "--python", "PATH", options.device.python,
+             "The interpreter of Python devices");
+}
+
 void add_commands(Program& program) {
     program.add("run", "Check the cases of spec files on devices", run_command, declare_run);
     program.add("list", "Validate spec files, and print their cases' ids", list_command,
@@ -208,7 +222,8 @@ void add_commands(Program& program) {
     program.add("export", "Write inputs and true results as .npy, and a spec to record into",
                 export_command, declare_export);
 
-    // devices
+    program.add("devices", "Show what each device supports, by op, dtype and order",
+                devices_command, declare_devices);
 
     program.add("report", "Merge JSON reports, and draw them in other formats", report_command,
                 declare_report);

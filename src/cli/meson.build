@@ -2,6 +2,7 @@ cli11 = dependency('CLI11', include_type: 'system')
 
 cli_sources = files(
   'console.cpp',
+  'devices_command.cpp',
   'export_command.cpp',
   'list_command.cpp',
   'main.cpp',

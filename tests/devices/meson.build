@@ -1,0 +1,1 @@
+unit_tests += {'devices': files('execute_test.cpp')}
