@@ -22,6 +22,10 @@ add_project_arguments(
 eigen = dependency('eigen3', include_type: 'system')
 boost = dependency('boost', include_type: 'system')
 fmt = dependency('fmt', include_type: 'system')
+if fmt.version().version_compare('>=11')
+  # Keeps fmt::format in <fmt/core.h>, which in older versions is far cheaper than <fmt/format.h>.
+  add_project_arguments('-DFMT_DEPRECATED_HEAVY_CORE', language: 'cpp')
+endif
 json = dependency('nlohmann_json', include_type: 'system')
 tbb = dependency('tbb', include_type: 'system')
 library_deps = [eigen, boost, fmt, json, tbb, dependency('threads')]

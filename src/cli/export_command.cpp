@@ -49,7 +49,8 @@ fs::path folder_for(const fs::path& out, const Case& spec, DType dtype) {
     for (const std::string& part :
          {file_name(spec.id.substr(0, slash)), file_name(spec.id.substr(slash + 1)),
           std::string(name(dtype))}) {
-        if (fs::is_symlink(folder /= part)) {
+        folder /= part;
+        if (fs::is_symlink(folder)) {
             throw Error(folder.string() + " is a link, which could lead out of the folder");
         }
     }

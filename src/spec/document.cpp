@@ -140,7 +140,7 @@ class SyntaxListener : public Listener {
 void make_whole_numbers_integers(Json& json) {
     if (json.is_number_float()) {
         const auto x = json.get<double>();
-        if (x == std::trunc(x) && std::abs(x) <= 0x1p53 && !(x == 0 && std::signbit(x))) {
+        if (is_whole(x)) {
             json = static_cast<std::int64_t>(x);
         }
     } else if (json.is_structured()) {
@@ -218,6 +218,10 @@ void Document::finish() const {
     if (!faults_.empty()) {
         throw Error(join(faults_, "\n"));
     }
+}
+
+bool is_whole(double x) {
+    return x == std::trunc(x) && std::abs(x) <= 0x1p53 && (x != 0 || !std::signbit(x));
 }
 
 void check_version(const Field& root) {

@@ -125,6 +125,9 @@ class Document {
     std::size_t values_read_ = 0;
 };
 
+/// Whether an integer says the same. None says -0.
+bool is_whole(double x);
+
 /// Checks the `version` of a spec or policy.
 void check_version(const Field& root);
 

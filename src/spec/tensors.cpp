@@ -106,7 +106,7 @@ void read_law(const Field& source, TensorSpec& tensor) {
 /// A flat list may fill any shape of its size, in row-major order.
 Tensor fit(const Field& source, const Tensor& values, const Shape& shape) {
     const bool flat = values.shape().size() <= 1 || values.size() == 0;
-    if (values.shape() != shape && !(flat && values.size() == element_count(shape))) {
+    if (values.shape() != shape && (!flat || values.size() != element_count(shape))) {
         source.fail(fmt::format("the data has shape {}, but the tensor's shape is {}{}",
                                 to_string(values.shape()), to_string(shape),
                                 values.shape().empty() ? "; 'constant' repeats one value" : ""));

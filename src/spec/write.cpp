@@ -23,8 +23,7 @@ Json number(double x) {
     if (!std::isfinite(x)) {
         return std::isnan(x) ? "nan" : x > 0 ? "inf" : "-inf";
     }
-    const bool whole = x == std::trunc(x) && std::abs(x) <= 0x1p53 && !(x == 0 && std::signbit(x));
-    return whole ? Json(static_cast<Index>(x)) : Json(x);
+    return is_whole(x) ? Json(static_cast<Index>(x)) : Json(x);
 }
 
 Json nested(const Shape& shape, std::size_t axis, const double*& next) {
@@ -61,7 +60,7 @@ Json value_json(const Value& value) {
 
 /// Keys that hold their default are left out.
 void put(Json& object, const char* key, Json value) {
-    if (!value.empty() && value != "") {
+    if (value.is_string() ? !value.get_ref<const std::string&>().empty() : !value.empty()) {
         object[key] = std::move(value);
     }
 }
@@ -166,10 +165,8 @@ Json tensor_json(const TensorSpec& tensor, const std::string& key, const std::st
 }
 
 Json case_json(const Case& spec, const WriteGiven& write_given) {
-    Json object{{"name", spec.id.substr(spec.id.find('/') + 1)}};
-    if (object["name"] == "") {
-        object["name"] = "case";
-    }
+    const std::string own_name = spec.id.substr(spec.id.find('/') + 1);
+    Json object{{"name", own_name.empty() ? "case" : own_name}};
     put(object, "description", spec.description);
     put(object, "tags", spec.tags);
     put(object, "op", spec.op);
