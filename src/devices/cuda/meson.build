@@ -24,13 +24,21 @@ small_kernels = custom_target(
   ],
 )
 
-product += shared_module(
+cuda_host_code = files('convolution.cpp', 'cuda.cpp')
+cuda_arguments = []
+foreach folder : [toolkit, toolkit / 'targets' / host_machine.cpu_family() + '-linux']
+  if folder != '/usr' and fs.is_dir(folder / 'include')
+    cuda_arguments += ['-isystem', folder / 'include']
+  endif
+endforeach
+
+cuda_plugin = shared_module(
   'cuda',
-  'convolution.cpp',
-  'cuda.cpp',
+  cuda_host_code,
   small_kernels,
-  cpp_args: toolkit == '/usr' ? [] : ['-isystem', toolkit / 'include'],
+  cpp_args: cuda_arguments,
   dependencies: [cudart, cudnn],
   install_rpath: ':'.join(toolkit_libraries),
   kwargs: shipped_plugin,
 )
+product += [cuda_plugin]

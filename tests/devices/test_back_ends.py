@@ -1,0 +1,83 @@
+"""The shipped plug-ins. Each is skipped where it is not built; `scripts/test devices` builds them."""
+
+import json
+import os
+from collections import Counter
+
+import pytest
+
+CONVOLUTIONS = ["@shipped/required/conv.json", "@shipped/required/depthwise_conv2d.json"]
+GPU_OPS = {"conv1d", "conv2d", "conv3d", "depthwise_conv2d"}
+GPU_OPS |= {"rrelu", "expand", "reverse", "reverse_list"}
+
+
+def built(gradcheck, device):
+    done = gradcheck("devices", device, "--json", status=None)
+    if "not part of this build" in done.stderr:
+        pytest.skip(f"{device} is not built")
+    return done
+
+
+def op_specs(gradcheck, device):
+    ops = json.loads(built(gradcheck, device).stdout)["devices"][0]["ops"]
+    return [f"@shipped/ops/{op}.json" for op in ops]
+
+
+def on_device(report):
+    return [it for it in report["results"] if it["device"] not in ("recorded", "reference")]
+
+
+def tensor_statuses(results):
+    return {tensor["status"] for result in results for tensor in result["tensors"]}
+
+
+def test_onednn_passes_the_required_convolutions(gradcheck):
+    built(gradcheck, "onednn")
+    report = gradcheck.report(*CONVOLUTIONS, "--device", "onednn", "--dtype", "fp32", "--strict")
+    assert [result["status"] for result in report["results"]] == ["pass"] * 34
+
+
+def test_onednn_passes_whatever_else_it_supports(gradcheck):
+    specs = op_specs(gradcheck, "onednn")
+    results = on_device(gradcheck.report(*specs, "--device", "onednn"))
+    assert len({result["op"] for result in results if result["status"] == "pass"}) == len(specs)
+
+
+def test_onednn_finds_its_dtypes_at_run_time(gradcheck):
+    built(gradcheck, "onednn")
+    old_cpu = {**os.environ, "ONEDNN_MAX_CPU_ISA": "AVX2"}
+    listing = json.loads(gradcheck("devices", "onednn", "--json", env=old_cpu).stdout)
+    row = listing["devices"][0]["ops"]["conv2d"]
+    assert [cell["order"] for cell in row.values()] == [-1, 2, -1, -1]
+
+
+@pytest.mark.parametrize("device", ["opencl", "cuda"])
+def test_a_gpu_device_passes_every_case_of_its_ops_in_every_dtype(gradcheck, device):
+    if "no NVIDIA GPU" in built(gradcheck, device).stderr:
+        pytest.skip("there is no GPU")
+    report = gradcheck.report("@shipped/required", *op_specs(gradcheck, device), "--device", device)
+    results = [result for result in on_device(report) if result["op"] in GPU_OPS]
+    assert tensor_statuses(results) == {"pass"}
+    assert min(Counter(result["dtype"] for result in results).values()) > 100
+
+
+def test_cuda_stages_its_tensors_rightly_for_a_stand_in_for_cudnn(gradcheck):
+    built(gradcheck, "cuda")
+    device = gradcheck.program.parent / "tests/devices/host_cuda.so"
+    specs = ["@shipped/required", *op_specs(gradcheck, device)]
+    report = gradcheck.report(*specs, "--device", device, "--dtype", "fp64")
+    assert tensor_statuses(it for it in on_device(report) if it["op"] in GPU_OPS) == {"pass"}
+
+
+@pytest.mark.parametrize(
+    ("device", "setting", "cause"),
+    [
+        ("cuda", {"CUDA_VISIBLE_DEVICES": ""}, "no NVIDIA GPU"),
+        ("opencl", {"OCL_ICD_VENDORS": "/nonexistent"}, "no OpenCL device"),
+        ("opencl", {"GRADCHECK_OPENCL_DEVICE": "abacus"}, "matches none"),
+    ],
+)
+def test_missing_hardware_is_exit_2_with_the_cause(gradcheck, device, setting, cause):
+    built(gradcheck, device)
+    done = gradcheck("run", *CONVOLUTIONS, "--device", device, status=2, env=os.environ | setting)
+    assert cause in done.stderr
