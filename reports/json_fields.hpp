@@ -7,7 +7,7 @@
 
 // The keys of each record, listed once for both the writer and the reader. `io.required` and `io`
 // differ only in reading, where the second leaves a missing key at its default.
-// specs/schemas describes the same keys for users.
+// specs/report.schema.json describes the same keys for users.
 
 namespace gradcheck::reports {
 

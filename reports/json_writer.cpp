@@ -147,14 +147,16 @@ Json packed_tensor(Json tensor, Table& shared) {
 
 /// What the page's matrix and list show of a result.
 Json page_row(const Result& result, bool strict) {
-    Index unchecked = 0;
+    std::string diagnosis;
     for (const TensorResult& tensor : result.tensors) {
-        unchecked += is_unchecked(tensor.status) ? 1 : 0;
+        if (diagnosis.empty() && !tensor.diagnosis.empty()) {
+            diagnosis = tensor.name + ": " + tensor.diagnosis.front().text;
+        }
     }
     return Json::array({result.case_id, result.op, result.device, encode(result.dtype),
                         result.checker_error ? Json("checker error") : encode(result.status),
-                        encode(budget_used(result)), unchecked, needs_attention(result, strict),
-                        result.message, result.tags});
+                        encode(budget_used(result)), passes_in_part(result),
+                        needs_attention(result, strict), result.message, diagnosis, result.tags});
 }
 
 } // namespace

@@ -5,7 +5,6 @@
 #include <fmt/core.h>
 #include <pugixml.hpp>
 
-#include <algorithm>
 #include <map>
 
 // Only what the schema of Jenkins's xUnit plug-in (junit-10.xsd) allows, which GitLab reads too.
@@ -108,8 +107,7 @@ void add_result(Document& document, const Result& result, bool strict) {
         outcome("failure", result.status == Status::pass ? "strict" : name(result.status));
     } else if (result.status != Status::pass) {
         outcome("skipped", name(result.status));
-    } else if (std::any_of(result.tensors.begin(), result.tensors.end(),
-                           [](const TensorResult& it) { return is_unchecked(it.status); })) {
+    } else if (passes_in_part(result)) {
         xml_node(test).append_child("system-out").text() = result_text(result, false).c_str();
     }
 }

@@ -88,9 +88,11 @@ std::vector<DeviceTable> device_tables(const Report& report) {
 }
 
 std::string cell_text(const Tally& tally, std::optional<DType> dtype) {
-    return tally.worst() == Status::pass && dtype
-               ? fmt::format("{} {:>4}", tally.text(), budget_text(tally.passing_budget()))
-               : tally.text();
+    if (tally.worst() != Status::pass || !dtype) {
+        return tally.text();
+    }
+    return fmt::format("{}{} {:>4}", tally.text(), tally.partial_passes() > 0 ? " (partly)" : "",
+                       budget_text(tally.passing_budget()));
 }
 
 std::vector<std::string> unchecked_lines(const Report& report, std::size_t most) {

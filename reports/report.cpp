@@ -66,6 +66,12 @@ bool is_unchecked(Status status) {
     return status == Status::inconclusive || status == Status::unsupported;
 }
 
+bool passes_in_part(const Result& result) {
+    return result.status == Status::pass &&
+           std::any_of(result.tensors.begin(), result.tensors.end(),
+                       [](const TensorResult& tensor) { return is_unchecked(tensor.status); });
+}
+
 double budget_used(const Result& result) {
     double most = 0;
     for (const TensorResult& tensor : result.tensors) {
@@ -108,11 +114,15 @@ Verdict verdict(const Report& report) {
     if (count(checked_something) == 0) {
         return {unusable, "nothing was checked"};
     }
-    const Index passes = Tally(report.results)[Status::pass];
-    if (passes < total) {
-        return {passed, fmt::format("no failures; {} of {} pass", passes, results)};
-    }
-    return {passed, total == 1 ? "1 result passes" : fmt::format("all {} pass", results)};
+    const Tally tally(report.results);
+    const std::string passes =
+        tally[Status::pass] < total
+            ? fmt::format("no failures; {} of {} pass", tally[Status::pass], results)
+        : total == 1 ? "1 result passes"
+                     : fmt::format("all {} pass", results);
+    return {passed, tally.partial_passes() == 0
+                        ? passes
+                        : fmt::format("{}, {} partly checked", passes, tally.partial_passes())};
 }
 
 Tally::Tally(const std::vector<Result>& results) {
@@ -124,6 +134,7 @@ Tally::Tally(const std::vector<Result>& results) {
 void Tally::add(const Result& result) {
     ++counts_.at(static_cast<std::size_t>(result.status));
     if (result.status == Status::pass) {
+        partial_passes_ += passes_in_part(result) ? 1 : 0;
         passing_budget_ = std::max(passing_budget_, budget_used(result));
     }
 }

@@ -107,6 +107,9 @@ bool needs_attention(const Result& result, bool strict);
 /// Whether the status is one of the two that say nothing about the kernel.
 bool is_unchecked(Status status);
 
+/// Whether the result is a pass although some tensor went unchecked.
+bool passes_in_part(const Result& result);
+
 /// The `budget_used` of the worst element of any tensor.
 double budget_used(const Result& result);
 
@@ -120,6 +123,7 @@ class Tally {
     [[nodiscard]] Index operator[](Status status) const {
         return counts_.at(static_cast<std::size_t>(status));
     }
+    [[nodiscard]] Index partial_passes() const { return partial_passes_; }
     /// The most budget that a passing result used.
     [[nodiscard]] double passing_budget() const { return passing_budget_; }
     /// "2 fail, 12 pass", the worst status first.
@@ -128,6 +132,7 @@ class Tally {
 
   private:
     std::array<Index, statuses.size()> counts_{};
+    Index partial_passes_ = 0;
     double passing_budget_ = 0;
 };
 

@@ -72,7 +72,8 @@ std::string budget_text(double used) {
         return "inf";
     }
     if (used > 1) {
-        return fmt::format("{:.3g}x", used);
+        return used >= 100 && used < 1e6 ? fmt::format("{:.0f}x", used)
+                                         : fmt::format("{:.3g}x", used);
     }
     return used > 0 && used < 0.01 ? "<1%" : fmt::format("{:.0f}%", 100 * used);
 }

@@ -7,11 +7,11 @@ const report = JSON.parse(lines[0]);
 const STATUSES = {
   "checker error": { glyph: "‼", meaning: "a fault of gradcheck, not of the kernel" },
   crash: { glyph: "!", meaning: "the kernel died, hung or reported an error" },
-  fail: { glyph: "✕", meaning: "wrong" },
+  fail: { glyph: "✕", meaning: "the kernel's result is wrong" },
   xpass: { glyph: "⇡", meaning: "listed as a known failure, but passes" },
   inconclusive: { glyph: "?", meaning: "the check was too weak to tell" },
   xfail: { glyph: "⊗", meaning: "a known failure" },
-  unsupported: { glyph: "–", meaning: "the device does not run it" },
+  unsupported: { glyph: "○", meaning: "the device does not run it" },
   partial: { glyph: "◐", word: "partly checked", meaning: "passes, but some tensors went unchecked" },
   pass: { glyph: "✓", meaning: "every element is within its budget" },
 };
@@ -19,7 +19,7 @@ const STATUS_ORDER = Object.keys(STATUSES);
 
 const CHANGES = {
   broken: { glyph: "✕", word: "newly failing", trips: true },
-  lost: { glyph: "–", word: "no longer checked", trips: true },
+  lost: { glyph: "○", word: "no longer checked", trips: true },
   worse: { glyph: "↓", word: "less accurate", trips: true },
   fixed: { glyph: "✓", word: "fixed" },
   better: { glyph: "↑", word: "more accurate" },
@@ -34,12 +34,12 @@ const toNumber = (value) => (typeof value === "string" ? Number(value.replace("i
 const keyOf = (record) => JSON.stringify([record.case, record.device, record.dtype ?? null]);
 
 const results = report.rows.map((row, position) => {
-  const [id, op, device, dtype, status, used, unchecked, failing, message, tags] = row;
+  const [id, op, device, dtype, status, used, partial, failing, message, diagnosis, tags] = row;
   return {
-    case: id, op, device, dtype, status, failing, message, tags, position,
+    case: id, op, device, dtype, status, failing, message, diagnosis, position,
     used: toNumber(used),
-    look: status === "pass" && unchecked > 0 ? "partial" : status,
-    words: [id, op, device, dtype, status, message, ...tags].join(" ").toLowerCase(),
+    look: partial ? "partial" : status,
+    words: [id, op, device, dtype, status, message, diagnosis, ...tags].join(" ").toLowerCase(),
     changes: [],
   };
 });

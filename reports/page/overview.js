@@ -1,7 +1,7 @@
 // The opening view: the baseline's changes, the matrix, the list of results, and how the run was made.
 
 const FILTERS = {
-  status: (result, wanted) => result.look === wanted || result.status === wanted,
+  status: (result, wanted) => result.look === wanted,
   op: (result, wanted) => result.op === wanted,
   device: (result, wanted) => result.device === wanted,
   dtype: (result, wanted) => result.dtype === wanted,
@@ -20,7 +20,8 @@ function resultRow(result) {
     html("td", {}, badge(result.look)),
     html("td.wide", {}, html("a.id", { href: linkTo(result) }, result.case),
       result.changes.filter(({ kind }) => kind !== "added").map(({ kind }) => [" ", changeBadge(kind)]),
-      result.look !== "pass" && html("div.note.clamp", {}, result.message)),
+      result.look !== "pass" && html("div.note.clamp", {}, result.message),
+      result.diagnosis && html("div.clamp", {}, result.diagnosis)),
     html("td.name", {}, result.device),
     html("td", {}, result.dtype),
     html("td", {}, result.dtype && (result.status === "pass" || result.used > 0) && budgetBar(result.used)));
@@ -103,7 +104,7 @@ function runPanel(run) {
     ["policy", run.policy ? html("code", {}, JSON.stringify(run.policy)) : "each case's or device's own"],
     ["version", `gradcheck ${run.gradcheck}`],
     ["time", `${figure(run.seconds)} s`],
-  ].map(([name, value]) => [name, value || null])));
+  ]));
 }
 
 function verdictHeader() {

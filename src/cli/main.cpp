@@ -236,7 +236,9 @@ void add_commands(Program& program) {
 
 int main(int count, char** arguments) {
     using namespace gradcheck::cli;
+    // A closed pipe and a file-size limit become errors of the write that meets them.
     std::signal(SIGPIPE, SIG_IGN);
+    std::signal(SIGXFSZ, SIG_IGN);
     try {
         const std::string started_as = count > 0 ? arguments[0] : "";
         program_folder() = started_as.substr(0, started_as.rfind('/') + 1);
