@@ -62,6 +62,9 @@ Array exact(const Array& like, const Shape& shape, std::span<const double> value
 
 // Arithmetic, with NumPy's broadcasting. Each operation rounds.
 
+/// Throws Error if the shapes do not broadcast.
+Shape broadcast_shape(const Shape& a, const Shape& b);
+
 Array operator+(const Array& a, const Array& b);
 Array operator-(const Array& a, const Array& b);
 Array operator*(const Array& a, const Array& b);
@@ -100,8 +103,9 @@ Array pow(const Array& base, const Array& exponent);
 
 /// `a` where the exact `mask` is not zero, else `b`.
 Array where(const Array& mask, const Array& a, const Array& b);
-/// An exact mask of the elements whose value satisfies `test`.
-Array mask_of(const Array& a, const std::function<bool(double)>& test);
+/// Exact masks of the elements whose value is below, or equal to, a number.
+Array is_below(const Array& a, double limit);
+Array is_equal(const Array& a, double value);
 /// `below` where x < kink and `above` where x > kink. On the kink, or within rounding of it, any
 /// value between the two is right.
 Array branch(const Array& x, double kink, const Array& below, const Array& above);
@@ -122,6 +126,8 @@ Array take(const Array& a, Index axis, std::span<const Index> sources);
 
 Array sum(const Array& a, const Shape& axes);
 Array mean(const Array& a, const Shape& axes);
+/// sum(a * b), knowing that an error common to one factor's elements does not average out.
+Array dot(const Array& a, const Array& b, const Shape& axes);
 /// The adjoint of `broadcast_to`.
 Array sum_to(const Array& a, const Shape& shape);
 /// The adjoint of `take`: entry i of `axis` is added to entry targets[i] of `count`.
@@ -155,7 +161,8 @@ Array error_free(const Array& a);
 Array either(const Array& primary, std::initializer_list<std::function<Array()>> customary);
 
 /// Runs `body` on blocks of the operands' common first axis, in cache and in parallel, and joins
-/// the blocks of its results. The first operand must be present.
+/// the blocks of its results. The first operand must be present. Every block gets the
+/// whole of an operand that has one row.
 Arrays by_rows(const Arrays& operands, const std::function<Arrays(const Arrays&)>& body);
 
 } // namespace gradcheck

@@ -71,8 +71,10 @@ class Terms {
 /// Arrays that run parallel to a call's inputs, by name. A missing input's array is absent.
 class Named {
   public:
+    /// All absent.
+    explicit Named(const Call& call) : Named(call, Arrays(call.inputs.size())) {}
     Named(const Call& call, Arrays arrays) : call_(&call), arrays_(std::move(arrays)) {}
-    Named(const Call& call, std::initializer_list<std::pair<std::string_view, Array>> arrays);
+    Named(const Call& call, std::initializer_list<std::pair<const char*, Array>> arrays);
 
     const Array& operator[](std::string_view input) const;
     const Array& operator[](std::size_t position) const { return arrays_[position]; }
@@ -111,14 +113,16 @@ class Op {
     /// and shapes, normalises the attributes and adds the outputs. Throws RuleError.
     virtual void resolve(Call& call) const = 0;
 
-    /// The definition comes in pieces, such as one element or one row, so that a part of a large
-    /// case can be evaluated alone.
-    [[nodiscard]] virtual Index pieces(const Call& call) const = 0;
-    virtual void define(const Call& call, Index piece, Terms& terms) const = 0;
-    /// False only if the piece surely does not. This spares the oracle a search.
-    [[nodiscard]] virtual bool may_read(const Call& call, Index piece, Place input) const;
-    [[nodiscard]] virtual bool may_write(const Call& call, Index piece, std::size_t output,
-                                         Index position) const;
+    /// The definition comes in a grid of pieces, such as terms, elements or rows, so that a part of
+    /// a large case can be evaluated alone.
+    [[nodiscard]] virtual Shape pieces(const Call& call) const = 0;
+    virtual void define(const Call& call, const Shape& piece, Terms& terms) const = 0;
+
+    /// The leading coordinates of every piece that may read or write an element, `any_piece`
+    /// standing for all on that axis. They spare the oracle a search; the default is no hint.
+    [[nodiscard]] virtual Shape readers(const Call& call, Place input) const;
+    [[nodiscard]] virtual Shape writers(const Call& call, std::size_t output, Index position) const;
+    static constexpr Index any_piece = -1;
 
     /// The analytic kernels. `gy` runs parallel to the outputs, and `v` is absent for an input that
     /// is not differentiated. An absent result is zero; an unwanted one is ignored.
@@ -127,6 +131,9 @@ class Op {
                                          const Arrays& gy) const = 0;
     [[nodiscard]] virtual SecondOrder double_backward(const Call& call, const Named& in,
                                                       const Arrays& gy, const Named& v) const = 0;
+
+    /// The elements that the kernels hold at once, beyond a few copies of their operands.
+    [[nodiscard]] virtual double scratch_elements(const Call& call) const;
 
     /// Sets of equal inputs that may share a gradient in any way that keeps its sum.
     [[nodiscard]] virtual std::vector<std::vector<Place>> ties(const Call& call,

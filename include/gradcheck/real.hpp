@@ -11,7 +11,7 @@ class Real {
   public:
     Real(double constant = 0) : rounded_(constant) {}
 
-    /// The nearest double.
+    /// The same calculation in fp64, which is exact for an input.
     [[nodiscard]] double rounded() const { return rounded_; }
 
     static Real pi();

@@ -1,8 +1,11 @@
 #include "core/memory.hpp"
 
+#include "core/parallel.hpp"
+
 #include <sys/mman.h>
 
 #include <cstdint>
+#include <cstring>
 
 namespace gradcheck {
 
@@ -18,6 +21,14 @@ std::shared_ptr<std::byte> allocate(std::size_t bytes) {
     }
 #endif
     return {block, first};
+}
+
+std::shared_ptr<std::byte> allocate_zeros(std::size_t bytes) {
+    std::shared_ptr<std::byte> block = allocate(bytes);
+    parallel_ranges(static_cast<Index>(bytes), Index{1} << 21, [&](Index begin, Index end) {
+        std::memset(block.get() + begin, 0, end - begin);
+    });
+    return block;
 }
 
 } // namespace gradcheck

@@ -8,4 +8,7 @@ namespace gradcheck {
 /// Uninitialised, never null, and aligned to 64 bytes.
 std::shared_ptr<std::byte> allocate(std::size_t bytes);
 
+/// The same, filled with zeros.
+std::shared_ptr<std::byte> allocate_zeros(std::size_t bytes);
+
 } // namespace gradcheck

@@ -1,5 +1,6 @@
 sources += files(
   'call.cpp',
+  'draw.cpp',
   'dtype.cpp',
   'layout.cpp',
   'location.cpp',

@@ -1,4 +1,5 @@
 sources += files(
+  'cpu/cpu.cpp',
   'isolation/protocol.cpp',
   'isolation/server.cpp',
   'isolation/shared_memory.cpp',

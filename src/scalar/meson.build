@@ -1,0 +1,4 @@
+hot_sources += files(
+  'double_double.cpp',
+  'tape.cpp',
+)

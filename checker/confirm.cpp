@@ -1,0 +1,140 @@
+#include "checker/confirm.hpp"
+
+#include "checker/definition.hpp"
+#include "checker/smaller_case.hpp"
+#include "core/random.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace gradcheck {
+namespace {
+
+// In the operations that Tape::cost counts.
+constexpr Index whole_case_cost = 20'000;
+constexpr Index shrunken_case_cost = 6'000;
+constexpr Index sample_cost = 3'000;
+constexpr Index element_cost = 3'000'000;
+
+bool all_finite(const Frame& frame) {
+    for (const Tensors* tensors : {&frame.inputs, &frame.grad_outputs, &frame.directions}) {
+        for (const Tensor& tensor : *tensors) {
+            const std::vector<double> values = tensor ? tensor.values() : std::vector<double>();
+            if (!std::all_of(values.begin(), values.end(), is_finite)) {
+                return false;
+            }
+        }
+    }
+    return true;
+}
+
+/// The two may differ by a thousandth of the budget. Where the definition has no finite value, as
+/// at the edge of a domain, the kernels state the limit.
+void require_agreement(const Call& call, const Frame& frame, const Truth& truth, Index i,
+                       DoubleDouble defined) {
+    const Expected& expected = truth.expected;
+    const auto at = [i](std::span<const double> plane) { return plane.empty() ? 0 : plane[i]; };
+    const DoubleDouble computed{at(expected.value), at(expected.low)};
+    const double allowed =
+        budget({at(expected.worst), at(expected.variance)}, expected.statistical) / 1024 +
+        at(expected.slack) +
+        0x1p-20 * format_of(call.dtype).unit_roundoff * std::abs(defined.high) +
+        format_of(call.dtype).smallest_normal / 1024 + 0x1p-1022;
+    if (!is_finite(defined.high) || std::abs((computed - defined).high) <= allowed ||
+        (!is_finite(computed.high) && (defined.high == 0 || !all_finite(frame)))) {
+        return;
+    }
+    throw OracleFault(fmt::format(
+        "the analytic kernels of {} give {} for {}{} of {}, but its definition gives {}", call.op,
+        computed.high, truth.slot.name, to_string(unravel(i, truth.slot.shape)),
+        to_string(truth.slot.shape), defined.high));
+}
+
+template <class Action>
+void for_each_truth(PreciseOracle& oracle, std::span<const Precision> precisions, bool fused,
+                    Action action) {
+    for (int order = 0; order < std::ssize(precisions); ++order) {
+        for (const Truth& truth : oracle.truths(order, precisions[order], fused)) {
+            action(truth);
+        }
+    }
+}
+
+bool confirm_whole(PreciseOracle& oracle, std::span<const Precision> precisions, bool fused,
+                   Index most) {
+    const Frame frame = oracle.frame_with_draws();
+    if (!definition_cost(oracle.call(), frame, most)) {
+        return false;
+    }
+    std::vector<const Truth*> truths;
+    for_each_truth(oracle, precisions, fused,
+                   [&](const Truth& truth) { truths.push_back(&truth); });
+    Definition definition(oracle.call(), frame);
+    definition.evaluate_all();
+    for (const Truth* truth : truths) {
+        for (Index i = 0; i < element_count(truth->slot.shape); ++i) {
+            require_agreement(oracle.call(), frame, *truth, i, definition.element(truth->slot, i));
+        }
+    }
+    return true;
+}
+
+bool confirm_within(const PreciseOracle& oracle, const Truth& truth, Index position, Index most) {
+    const Frame frame = oracle.frame_with_draws();
+    const auto defined = define_element(oracle.call(), frame, truth.slot, position, most);
+    if (defined) {
+        require_agreement(oracle.call(), frame, truth, position, *defined);
+    }
+    return defined.has_value();
+}
+
+/// The last element, where a tile's tail is, and one at random.
+void confirm_sample(const Case& spec, const PreciseOracle& oracle, const Truth& truth, Index most) {
+    const Index size = element_count(truth.slot.shape);
+    if (size > 0 && confirm_within(oracle, truth, size - 1, most)) {
+        const std::uint64_t bits = random_bits(substream(stable_hash(spec.id), truth.slot.name), 0);
+        confirm_within(oracle, truth, static_cast<Index>(bits % size), most);
+    }
+}
+
+bool confirm_shrunken(const Case& spec, const Call& original, std::span<const Precision> precisions,
+                      bool fused) {
+    std::optional<PreciseOracle> smallest;
+    for (auto smaller = smaller_case(spec, original.dtype); smaller;
+         smaller = smaller_case(*smaller, original.dtype)) {
+        smaller->order = original.order;
+        const Call call = resolve(*smaller, original.dtype);
+        Index elements = element_count(call.outputs[0].shape);
+        for (const Operand& input : call.inputs) {
+            elements += element_count(input.shape);
+        }
+        if (elements <= whole_case_cost) {
+            smallest.emplace(call, draw_data(*smaller, call, 0), sample_draws(call, 0));
+            if (confirm_whole(*smallest, precisions, fused, shrunken_case_cost)) {
+                return true;
+            }
+        }
+    }
+    return smallest && confirm_whole(*smallest, precisions, fused, element_cost);
+}
+
+} // namespace
+
+bool confirm_oracle(const Case& spec, PreciseOracle& oracle, std::span<const Precision> precisions,
+                    bool fused) {
+    if (confirm_whole(oracle, precisions, fused, whole_case_cost)) {
+        return true;
+    }
+    const bool shrank = confirm_shrunken(spec, oracle.call(), precisions, fused);
+    for_each_truth(oracle, precisions, fused, [&](const Truth& truth) {
+        confirm_sample(spec, oracle, truth, shrank ? sample_cost : element_cost / 16);
+    });
+    return false;
+}
+
+bool confirm_element(const PreciseOracle& oracle, const Truth& truth, Index position) {
+    return confirm_within(oracle, truth, position, element_cost);
+}
+
+} // namespace gradcheck

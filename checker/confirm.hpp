@@ -1,0 +1,27 @@
+#pragma once
+
+#include "checker/precise.hpp"
+
+#include <stdexcept>
+
+// The precise oracle's values come from the analytic kernels. Here they are held to the op's
+// definition at 50 digits, in the same run and at a bounded cost.
+
+namespace gradcheck {
+
+/// The analytic kernels and the definition disagree: a fault of the checker, not of the device.
+class OracleFault : public std::runtime_error {
+  public:
+    using std::runtime_error::runtime_error;
+};
+
+/// Confirms every element of a small case. Of a larger one, it confirms a sample of the outputs,
+/// and every element of a shrunken copy. `precisions` is by order, and says how many orders there
+/// are. Returns whether every element of the case itself was confirmed. Throws OracleFault.
+bool confirm_oracle(const Case& spec, PreciseOracle& oracle, std::span<const Precision> precisions,
+                    bool fused);
+
+/// Confirms one element. Returns false if that would take more than a few seconds.
+bool confirm_element(const PreciseOracle& oracle, const Truth& truth, Index position);
+
+} // namespace gradcheck

@@ -1,0 +1,293 @@
+#include "checker/examination.hpp"
+
+#include "checker/bias.hpp"
+#include "checker/exact_probes.hpp"
+#include "checker/fd.hpp"
+#include "core/layout.hpp"
+#include "core/random.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstring>
+
+namespace gradcheck {
+namespace {
+
+/// Further draws for a check that was too weak, and for a bias that has to repeat.
+constexpr int redraws = 3;
+constexpr int bias_repeats = 2;
+
+bool same_bits(const Tensor& a, const Tensor& b) {
+    return a && b ? std::memcmp(a.data(), b.data(), a.size() * byte_size(a.dtype())) == 0
+                  : !a && !b;
+}
+
+void fail(TensorResult& result, const char* rule, std::string message) {
+    result.status = Status::fail;
+    result.rule = rule;
+    result.message = std::move(message);
+}
+
+/// Every floating operand with gaps and an offset, unless the case lays it out itself.
+Call with_strides(Call call) {
+    for (auto* operands : {&call.inputs, &call.outputs}) {
+        for (Operand& operand : *operands) {
+            if (operand.role == Operand::Role::data && operand.memory == Memory{}) {
+                operand.memory.kind = Memory::Kind::strided;
+            }
+        }
+    }
+    return call;
+}
+
+class Examination {
+  public:
+    Examination(Device& device, Trials& trials, const CheckOptions& options, Result& result)
+        : device_(device), trials_(trials), options_(options), result_(result),
+          call_(trials.call()), by_fd_(options.oracle == Oracle::fd || !call_.definition),
+          standard_(standard_for(trials.spec(), call_, options.policy, device.info().policy,
+                                 runs_fused(device, call_))) {
+        call_.operand_bits = standard_.precisions[0].operand_bits;
+        for (Node& node : call_.nodes) {
+            node.call.operand_bits = call_.operand_bits;
+        }
+    }
+
+    void run() {
+        support_ = support_for(device_, call_);
+        first_.reason = support_.reason;
+        if (support_.order >= 0) {
+            call_ = up_to_order(call_, support_.order);
+            first_ = execute(device_, call_, trials_[0].data().frame);
+            first_.reason = first_.reason.empty() ? support_.reason : first_.reason;
+        }
+        if (first_.order >= 0) {
+            call_ = up_to_order(call_, first_.order);
+            judge_device();
+        }
+        for (const Slot& slot : slots(trials_.call())) {
+            const bool auxiliary =
+                slot.order == 0 && call_.outputs[slot.operand].role == Operand::Role::auxiliary;
+            if (slot.order > first_.order && !auxiliary) {
+                tensors().push_back(
+                    {.name = slot.name,
+                     .order = slot.order,
+                     .status = Status::unsupported,
+                     .message = first_.reason.empty()
+                                    ? fmt::format("the device stops at order {}", first_.order)
+                                    : first_.reason,
+                     .precision = standard_.precisions[slot.order],
+                     .shape = slot.shape,
+                     .elements = element_count(slot.shape)});
+            } else if (TensorResult* result = find(tensors(), slot.name)) {
+                result->oracle = name(by_fd_ ? Oracle::fd : Oracle::precise);
+            }
+        }
+    }
+
+  private:
+    std::vector<TensorResult>& tensors() { return result_.tensors; }
+
+    static TensorResult* find(std::vector<TensorResult>& results, const std::string& name) {
+        const auto found =
+            std::find_if(results.begin(), results.end(),
+                         [&](const TensorResult& result) { return result.name == name; });
+        return found == results.end() ? nullptr : &*found;
+    }
+
+    bool failed() {
+        return std::any_of(tensors().begin(), tensors().end(), [](const TensorResult& result) {
+            return result.status == Status::fail;
+        });
+    }
+
+    [[nodiscard]] std::uint64_t stream() const {
+        return substream(substream(stable_hash(trials_.spec().id), trials_.spec().seed),
+                         options_.seed);
+    }
+
+    void judge_device() {
+        tensors() = judge(0, first_, call_);
+        if (!failed()) {
+            redraw_weak_checks();
+        }
+        if (!by_fd_) {
+            judge_bias();
+        }
+        trials_.forget_redraws();
+        if (!by_fd_ && !failed()) {
+            run_exact_probes(device_, call_, trials_[0].data().frame, stream(), tensors());
+        }
+        run_again();
+    }
+
+    std::vector<TensorResult> judge(int attempt, const Execution& run, const Call& call) {
+        Trial& trial = trials_[attempt];
+        std::vector<TensorResult> results =
+            by_fd_ ? judge_by_fd(device_, up_to_order(call, run.order), trial.data(), run.frame,
+                                 standard_.precisions, substream(stream(), attempt))
+                   : trial.judge(run.frame, run.order, standard_);
+        add_violations(run, results);
+        return results;
+    }
+
+    /// A violation of a whole pass goes to that pass's first tensor.
+    static void add_violations(const Execution& run, std::vector<TensorResult>& results) {
+        for (const Violation& violation : run.violations) {
+            TensorResult* result = find(results, violation.tensor);
+            for (auto other = results.begin(); result == nullptr && other != results.end();
+                 ++other) {
+                result = other->order >= violation.order ? &*other : nullptr;
+            }
+            if (result != nullptr) {
+                fail(*result, "memory",
+                     result->rule == "memory" ? result->message + "; " + violation.message
+                                              : violation.message);
+                result->diagnosis.push_back({violation.kind, violation.message});
+            }
+        }
+    }
+
+    /// Adopts the failures that a further run found.
+    void adopt_failures(std::vector<TensorResult>& further, const char* rule,
+                        const std::string& context) {
+        for (TensorResult& found : further) {
+            TensorResult* result = find(tensors(), found.name);
+            if (found.status == Status::fail && result != nullptr &&
+                result->status != Status::fail) {
+                found.rule = rule != nullptr ? rule : found.rule;
+                found.message.insert(0, context);
+                *result = std::move(found);
+            }
+        }
+    }
+
+    void redraw_weak_checks() {
+        const auto weak = [this](const TensorResult& result) {
+            return result.status == Status::inconclusive && result.sensitivity &&
+                   trials_[0].data().redrawable.at(result.order);
+        };
+        for (int attempt = 1;
+             attempt <= redraws && std::any_of(tensors().begin(), tensors().end(), weak);
+             ++attempt) {
+            const Execution run = execute(device_, call_, trials_[attempt].data().frame);
+            std::vector<TensorResult> further = judge(attempt, run, call_);
+            for (const TensorResult& found : further) {
+                if (TensorResult* result = find(tensors(), found.name);
+                    result != nullptr && weak(*result) && found.status == Status::pass &&
+                    found.sensitivity) {
+                    *result = found;
+                    result->message =
+                        fmt::format("on draw {}, the first being too weak a check", attempt + 1);
+                }
+            }
+            adopt_failures(further, nullptr, fmt::format("on draw {}: ", attempt + 1));
+        }
+    }
+
+    /// The significant biases of one run, by tensor.
+    std::map<std::string, double> biases(int attempt, const Execution& run) {
+        std::map<std::string, double> found;
+        PreciseOracle* oracle = trials_[attempt].oracle_for(run.frame);
+        for (int order = 0; oracle != nullptr && order <= run.order; ++order) {
+            for (const Truth& truth :
+                 oracle->truths(order, standard_.precisions[order], standard_.fused)) {
+                const TensorResult* result = find(tensors(), truth.slot.name);
+                if (result == nullptr || result->status == Status::fail ||
+                    !trials_[0].data().redrawable.at(order)) {
+                    continue;
+                }
+                if (const auto bias = significant_bias(run.frame[truth.slot], truth,
+                                                       standard_.precisions[order])) {
+                    found[truth.slot.name] = *bias;
+                }
+            }
+        }
+        return found;
+    }
+
+    void judge_bias() {
+        std::map<std::string, double> suspects = biases(0, first_);
+        for (int attempt = 1; attempt <= bias_repeats && !suspects.empty(); ++attempt) {
+            auto again = biases(attempt, execute(device_, call_, trials_[attempt].data().frame));
+            std::erase_if(suspects, [&](const auto& suspect) {
+                return again[suspect.first] * suspect.second <= 0;
+            });
+        }
+        for (const auto& [tensor, bias] : suspects) {
+            fail(*find(tensors(), tensor), "bias",
+                 fmt::format("each element is within budget, but together they are {:.2g}% too {}, "
+                             "on fresh data too",
+                             100 * std::abs(bias), bias > 0 ? "large" : "small"));
+        }
+    }
+
+    /// The tensors of `run` whose bits differ from the first run's.
+    std::vector<std::string> differences(const Execution& run) {
+        std::vector<std::string> names;
+        for (const Slot& slot : slots(up_to_order(call_, run.order))) {
+            if (!same_bits(run.frame[slot], first_.frame[slot])) {
+                names.push_back(slot.name);
+            }
+        }
+        return names;
+    }
+
+    /// Results that have the first run's bits need no second verdict. Returns whether they have.
+    bool judge_rerun(const Execution& run, const Call& call, const char* rule,
+                     const std::string& context) {
+        const bool same = differences(run).empty();
+        if (run.order >= 0 && !(same && run.violations.empty())) {
+            std::vector<TensorResult> further = judge(0, run, call);
+            adopt_failures(further, rule, context);
+        }
+        return same && run.order == first_.order;
+    }
+
+    /// A run on other strides that gives the same bits serves as the second run too.
+    void run_again() {
+        const Frame& data = trials_[0].data().frame;
+        const bool draws = has_draws(call_);
+        if (support_.strides && !failed()) {
+            const Call strided = with_strides(call_);
+            if (judge_rerun(execute(device_, strided, data, support_.output_strides), strided,
+                            "strides", "only with non-contiguous tensors: ") &&
+                !draws) {
+                result_.repeatable = true;
+            }
+        }
+        if (result_.repeatable || draws) {
+            return;
+        }
+        const Execution second = execute(device_, call_, data);
+        result_.repeatable = failed() ? differences(second).empty()
+                                      : judge_rerun(second, call_, "repeat", "on a second run: ");
+        for (const std::string& tensor : differences(second)) {
+            if (TensorResult* result = find(tensors(), tensor); result != nullptr &&
+                                                                result->status != Status::fail &&
+                                                                device_.info().deterministic) {
+                fail(*result, "repeat",
+                     "a second run gave other bits, though the device claims to be deterministic");
+            }
+        }
+    }
+
+    Device& device_;
+    Trials& trials_;
+    const CheckOptions& options_;
+    Result& result_;
+    Call call_;
+    bool by_fd_;
+    Standard standard_;
+    Support support_;
+    Execution first_;
+};
+
+} // namespace
+
+void examine(Device& device, Trials& trials, const CheckOptions& options, Result& result) {
+    Examination(device, trials, options, result).run();
+}
+
+} // namespace gradcheck

@@ -1,0 +1,37 @@
+#pragma once
+
+#include "checker/execute.hpp"
+#include "checker/trial.hpp"
+
+#include <map>
+
+namespace gradcheck {
+
+/// The draws of one case in one dtype, made when a device first needs them.
+class Trials {
+  public:
+    Trials(const Case& spec, Call call, std::uint64_t seed)
+        : spec_(&spec), call_(std::move(call)), seed_(seed) {}
+
+    Trial& operator[](int attempt) {
+        return trials_.try_emplace(attempt, *spec_, call_, seed_, attempt).first->second;
+    }
+
+    /// Frees all but the first.
+    void forget_redraws() { trials_.erase(trials_.upper_bound(0), trials_.end()); }
+
+    [[nodiscard]] const Case& spec() const { return *spec_; }
+    [[nodiscard]] const Call& call() const { return call_; }
+
+  private:
+    const Case* spec_;
+    Call call_;
+    std::uint64_t seed_;
+    std::map<int, Trial> trials_;
+};
+
+/// Runs one device on a case, as often as the verdict rules need, and fills in the result's
+/// `tensors` and `repeatable`. Throws Crash and OracleFault.
+void examine(Device& device, Trials& trials, const CheckOptions& options, Result& result);
+
+} // namespace gradcheck

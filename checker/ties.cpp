@@ -1,0 +1,88 @@
+#include "checker/ties.hpp"
+
+#include "array/error_model.hpp"
+#include "scalar/double_double.hpp"
+
+#include <gradcheck/op.hpp>
+
+#include <boost/pending/disjoint_sets.hpp>
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+namespace gradcheck {
+namespace {
+
+/// Ties that share an element are joined, as are overlapping windows.
+std::map<std::size_t, std::vector<Place>> joined_ties(const std::vector<std::vector<Place>>& ties) {
+    std::map<std::pair<std::size_t, Index>, std::size_t> first_tie;
+    boost::disjoint_sets_with_storage<> sets(ties.size());
+    for (std::size_t tie = 0; tie < ties.size(); ++tie) {
+        for (const Place& place : ties[tie]) {
+            sets.union_set(tie,
+                           first_tie.try_emplace({place.input, place.position}, tie).first->second);
+        }
+    }
+    std::map<std::size_t, std::vector<Place>> groups;
+    for (const auto& [place, tie] : first_tie) {
+        groups[sets.find_set(tie)].push_back({place.first, place.second});
+    }
+    return groups;
+}
+
+} // namespace
+
+void judge_ties(const Call& call, const Frame& got, std::span<const Truth> truths,
+                std::span<TensorResult> results) {
+    if (std::none_of(results.begin(), results.end(),
+                     [](const TensorResult& result) { return result.on_kink > 0; })) {
+        return;
+    }
+    const auto slot_of = [&](const Place& place) {
+        return std::find_if(truths.begin(), truths.end(),
+                            [&](const Truth& truth) { return truth.slot.operand == place.input; }) -
+               truths.begin();
+    };
+    const auto judged = [&](const Place& place) {
+        return slot_of(place) < std::ssize(truths) && got.grads[place.input];
+    };
+    for (const auto& [root, group] : joined_ties(call.definition->ties(call, got.inputs))) {
+        if (!std::all_of(group.begin(), group.end(), judged)) {
+            continue;
+        }
+        DoubleDouble total;
+        DoubleDouble wanted;
+        double allowed = 0;
+        for (const Place& place : group) {
+            const Truth& truth = truths[slot_of(place)];
+            const Precision& precision = results[slot_of(place)].precision;
+            Expected rounding_only = truth.expected;
+            rounding_only.slack = {};
+            const Element element = judge_element(truth.slot, got.grads[place.input], rounding_only,
+                                                  precision, place.position);
+            total += element.got;
+            wanted += element.want;
+            // The budget is that of an equal share, and this element may have taken more.
+            allowed += element.budget + 4 * format_of(call.dtype).unit_roundoff *
+                                            std::abs(element.got) *
+                                            (precision.tier > Tier::strict ? 1 : 0);
+        }
+        TensorResult& result = results[slot_of(group[0])];
+        if (const double error = std::abs((total - wanted).high);
+            error > allowed && (result.status != Status::fail || result.rule == "tie")) {
+            result.failed += std::ssize(group);
+            if (result.status != Status::fail) {
+                result.status = Status::fail;
+                result.rule = "tie";
+                result.worst = {{unravel(group[0].position, result.shape), total.high, wanted.high,
+                                 allowed, error / allowed}};
+                result.message = fmt::format(
+                    "{} tied inputs get gradients that add up to {:.6g} instead of {:.6g}",
+                    group.size(), total.high, wanted.high);
+            }
+        }
+    }
+}
+
+} // namespace gradcheck

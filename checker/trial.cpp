@@ -1,0 +1,134 @@
+#include "checker/trial.hpp"
+
+#include "checker/confirm.hpp"
+#include "checker/ties.hpp"
+
+#include <algorithm>
+
+namespace gradcheck {
+namespace {
+
+Precision loosest(Precision a, const Precision& b) {
+    a.tier = std::max(a.tier, b.tier);
+    a.accumulator = format_of(a.accumulator).bits <= format_of(b.accumulator).bits ? a.accumulator
+                                                                                   : b.accumulator;
+    const auto least_set = [](int x, int y) { return x > 0 && y > 0 ? std::min(x, y) : x + y; };
+    a.truncate_every = least_set(a.truncate_every, b.truncate_every);
+    a.operand_bits = least_set(a.operand_bits, b.operand_bits);
+    a.flush_to_zero = a.flush_to_zero || b.flush_to_zero;
+    a.flush_inputs = a.flush_inputs || b.flush_inputs;
+    a.library_error = std::max(a.library_error, b.library_error);
+    return a;
+}
+
+TensorResult undrawn(const Slot& slot, const Precision& precision) {
+    return {.name = slot.name,
+            .order = slot.order,
+            .status = Status::inconclusive,
+            .message = "the results do not show what the device drew",
+            .precision = precision,
+            .shape = slot.shape,
+            .elements = element_count(slot.shape)};
+}
+
+} // namespace
+
+Standard standard_for(const Case& spec, const Call& call, const Policy& policy,
+                      const Policy& declared, bool fused) {
+    const std::array policies{spec.tolerance, policy, declared};
+    Standard standard{{}, fused};
+    for (int order = 0; order <= call.order; ++order) {
+        Precision precision = precision_for(policies, call.op, call.dtype, order);
+        for (std::size_t n = 0; n < call.nodes.size() && !fused; ++n) {
+            // A node's backward pass runs inside the graph's second order too.
+            for (int pass = 0; pass <= order; ++pass) {
+                precision = loosest(
+                    precision, precision_for(policies, call.nodes[n].call.op, call.dtype, pass));
+            }
+        }
+        standard.precisions.push_back(precision);
+    }
+    return standard;
+}
+
+Call up_to_order(Call call, int order) {
+    call.order = std::min(call.order, order);
+    for (Node& node : call.nodes) {
+        node.call.order = std::min(node.call.order, order);
+    }
+    return call;
+}
+
+Trial::Trial(const Case& spec, const Call& call, std::uint64_t seed, int attempt)
+    : spec_(&spec), call_(call), data_(draw_data(spec, call, seed, attempt)) {}
+
+PreciseOracle* Trial::oracle_for(const Frame& got) {
+    if (has_draws(call_)) {
+        auto draws = read_draws(call_, got);
+        if (!draws) {
+            return nullptr;
+        }
+        draws_ = std::move(*draws);
+        oracle_.reset();
+    }
+    return oracle_ ? &*oracle_ : &oracle_.emplace(call_, data_, draws_);
+}
+
+void Trial::confirm(PreciseOracle& oracle, int order, const Standard& standard) {
+    if (order > confirmed_order_) {
+        confirmed_whole_ = confirm_oracle(
+            *spec_, oracle, std::span(standard.precisions).first(order + 1), standard.fused);
+        confirmed_order_ = order;
+    }
+}
+
+std::vector<TensorResult> Trial::judge(const Frame& got, int order, const Standard& standard) {
+    std::vector<TensorResult> results;
+    PreciseOracle* oracle = oracle_for(got);
+    if (oracle == nullptr) {
+        for (const Slot& slot : slots(up_to_order(call_, order))) {
+            if (got[slot]) {
+                results.push_back(undrawn(slot, standard.precisions[slot.order]));
+            }
+        }
+        return results;
+    }
+    confirm(*oracle, order, standard);
+    for (int pass = 0; pass <= order; ++pass) {
+        const std::vector<Truth>& truths =
+            oracle->truths(pass, standard.precisions[pass], standard.fused);
+        std::vector<TensorResult> verdicts(truths.size());
+        for (std::size_t i = 0; i < truths.size(); ++i) {
+            const Truth& truth = truths[i];
+            if (!got[truth.slot]) {
+                continue;
+            }
+            TensorResult& verdict = verdicts[i] = judge_elements(
+                truth.slot, got[truth.slot], truth.expected, standard.precisions[pass]);
+            verdict.longest_sum = truth.lineage.longest_sum;
+            verdict.fewest_sums = truth.lineage.fewest_sums;
+            if (verdict.status == Status::fail && !confirmed_whole_ &&
+                !confirm_element(*oracle, truth, ravel(verdict.worst[0].index, verdict.shape))) {
+                verdict.message += " (the worst is too costly to confirm at 50 digits; a smaller "
+                                   "copy of the case was)";
+            }
+        }
+        if (pass == 1) {
+            judge_ties(call_, got, truths, verdicts);
+        }
+        std::copy_if(verdicts.begin(), verdicts.end(), std::back_inserter(results),
+                     [](const TensorResult& verdict) { return !verdict.name.empty(); });
+    }
+    for (TensorResult& result : results) {
+        for (const Drawn& drawn : draws_) {
+            if (drawn.tensor == result.name && !drawn.fault.empty()) {
+                result.status = Status::fail;
+                result.rule = "draw";
+                result.message = drawn.fault;
+            }
+        }
+    }
+    return results;
+}
+
+} // namespace gradcheck

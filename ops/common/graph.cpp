@@ -1,0 +1,170 @@
+#include "ops/common/graph.hpp"
+
+#include "array/arithmetic.hpp"
+#include "core/graph_passes.hpp"
+#include "core/grid.hpp"
+
+#include <algorithm>
+
+namespace gradcheck {
+namespace {
+
+/// For each of a node's drawn outputs, its position among the graph's inputs and draws.
+std::vector<std::size_t> draws_of(const Call& graph, const Node& node) {
+    std::vector<std::size_t> positions;
+    std::size_t next = graph.inputs.size();
+    for (std::size_t i = 0; i < graph.outputs.size(); ++i) {
+        const std::size_t value = graph.output_values[i];
+        if (graph.outputs[i].draw && value >= node.first_value &&
+            value < node.first_value + node.call.outputs.size()) {
+            positions.push_back(next);
+        }
+        next += graph.outputs[i].draw ? 1 : 0;
+    }
+    return positions;
+}
+
+/// A node's view of the graph's numbers.
+class NodeTerms : public Terms {
+  public:
+    NodeTerms(const Call& graph, const Node& node, Terms& outer,
+              std::vector<std::vector<Real>>& values)
+        : graph_(&graph), node_(&node), outer_(&outer), values_(&values),
+          draws_(draws_of(graph, node)) {}
+
+    Real read(std::size_t input, Index position) override {
+        if (input >= node_->arguments.size()) {
+            return outer_->read(draws_[input - node_->arguments.size()], position);
+        }
+        const std::size_t value = node_->arguments[input];
+        return value < graph_->inputs.size() ? outer_->read(value, position)
+                                             : (*values_)[value][position];
+    }
+
+    void add(std::size_t output, Index position, Real term) override {
+        (*values_)[node_->first_value + output][position] += term;
+    }
+
+  private:
+    const Call* graph_;
+    const Node* node_;
+    Terms* outer_;
+    std::vector<std::vector<Real>>* values_;
+    std::vector<std::size_t> draws_;
+};
+
+/// Each node's analytic kernels. A value may be rounded to storage whenever a node takes it over.
+struct KernelSteps {
+    using Value = Array;
+
+    const Call& graph;
+    const Named& given;
+
+    [[nodiscard]] Named operands(std::size_t n, Arrays arrays) const {
+        std::transform(arrays.begin(), arrays.end(), arrays.begin(), staged);
+        for (const std::size_t draw : draws_of(graph, graph.nodes[n])) {
+            arrays.push_back(given[draw]);
+        }
+        return {graph.nodes[n].call, std::move(arrays)};
+    }
+
+    [[nodiscard]] Arrays upstream(const Call& call, const Arrays& outputs, Arrays gy) const {
+        for (std::size_t i = 0; i < gy.size(); ++i) {
+            if (call.outputs[i].differentiated) {
+                gy[i] = gy[i] ? staged(gy[i]) : zeros(outputs[i], call.outputs[i].shape);
+            }
+        }
+        return gy;
+    }
+
+    [[nodiscard]] Arrays forward(std::size_t n, const Arrays& inputs) const {
+        const Call& call = graph.nodes[n].call;
+        Arrays outputs = call.definition->forward(call, operands(n, inputs));
+        const auto floating =
+            std::find_if(call.inputs.begin(), call.inputs.end(),
+                         [](const Operand& input) { return is_floating(input.dtype); });
+        for (std::size_t i = 0; i < outputs.size(); ++i) {
+            outputs[i] = outputs[i]
+                             ? outputs[i]
+                             : zeros(inputs[floating - call.inputs.begin()], call.outputs[i].shape);
+        }
+        return outputs;
+    }
+
+    [[nodiscard]] Arrays backward(std::size_t n, const Arrays& inputs, const Arrays& outputs,
+                                  const Arrays& gy) const {
+        const Call& call = graph.nodes[n].call;
+        return call.definition->backward(call, operands(n, inputs), upstream(call, outputs, gy))
+            .arrays();
+    }
+
+    [[nodiscard]] std::pair<Arrays, Arrays> double_backward(std::size_t n, const Arrays& inputs,
+                                                            const Arrays& outputs, const Arrays& gy,
+                                                            const Arrays& v) const {
+        const Call& call = graph.nodes[n].call;
+        SecondOrder second = call.definition->double_backward(
+            call, operands(n, inputs), upstream(call, outputs, gy), operands(n, v));
+        return {second.grads2.arrays(), std::move(second.jvps)};
+    }
+
+    static Array add(const Array& a, const Array& b) { return staged(a) + staged(b); }
+};
+
+class Graph : public Op {
+  public:
+    Graph() : Op({std::string(unnamed_graph)}) {}
+
+    void resolve(Call& /*call*/) const override {}
+
+    [[nodiscard]] Shape pieces(const Call& /*call*/) const override { return {}; }
+
+    void define(const Call& graph, const Shape& /*piece*/, Terms& terms) const override {
+        std::vector<std::vector<Real>> values(graph.inputs.size());
+        for (const Node& node : graph.nodes) {
+            for (const Operand& output : node.call.outputs) {
+                values.emplace_back(element_count(output.shape));
+            }
+            NodeTerms own(graph, node, terms, values);
+            const Op& op = *node.call.definition;
+            for_each_point(op.pieces(node.call),
+                           [&](const Shape& piece) { op.define(node.call, piece, own); });
+        }
+        for (std::size_t output = 0; output < graph.outputs.size(); ++output) {
+            Index position = 0;
+            for (const Real& element : values[graph.output_values[output]]) {
+                terms.add(output, position++, element);
+            }
+        }
+    }
+
+    [[nodiscard]] Arrays forward(const Call& graph, const Named& in) const override {
+        KernelSteps steps{graph, in};
+        return GraphPasses(graph, steps).forward(in.arrays());
+    }
+
+    [[nodiscard]] Named backward(const Call& graph, const Named& in,
+                                 const Arrays& gy) const override {
+        KernelSteps steps{graph, in};
+        GraphPasses passes(graph, steps);
+        passes.forward(in.arrays());
+        return {graph, passes.backward(gy)};
+    }
+
+    [[nodiscard]] SecondOrder double_backward(const Call& graph, const Named& in, const Arrays& gy,
+                                              const Named& v) const override {
+        KernelSteps steps{graph, in};
+        GraphPasses passes(graph, steps);
+        passes.forward(in.arrays());
+        auto [grads2, jvps] = passes.double_backward(gy, v.arrays());
+        return {{graph, std::move(grads2)}, std::move(jvps)};
+    }
+};
+
+} // namespace
+
+std::shared_ptr<const Op> graph_op() {
+    static const auto op = std::make_shared<const Graph>();
+    return op;
+}
+
+} // namespace gradcheck

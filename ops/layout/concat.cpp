@@ -1,0 +1,63 @@
+#include "ops/common/linear_op.hpp"
+
+namespace gradcheck {
+namespace {
+
+class Concat : public GatheringOp {
+  public:
+    Concat()
+        : GatheringOp({"concat",
+                       "layout",
+                       "Joins the tensors of the list `x` along an axis.",
+                       {{.name = "x", .list = true}},
+                       {{"axis", Attribute::Type::integer, 0, "The axis to join along."}},
+                       true}) {}
+
+    void resolve(Call& call) const override {
+        require_rank(call, "x", 1);
+        Shape shape = call.shape("x");
+        const Index axis = resolve_axis(call, "axis", shape.size());
+        Index total = 0;
+        for (const Operand& part : call.inputs) {
+            if (part.port == "x") {
+                require_rank(call, part.name, shape.size(), shape.size());
+                shape[axis] = part.shape[axis];
+                require_shape(call, part.name, shape);
+                total += part.shape[axis];
+            }
+        }
+        shape[axis] = total;
+        add_output(call, shape);
+    }
+
+    Real element(const Call& call, Shape at, Terms& terms) const override {
+        const Index axis = call.attr("axis").integer();
+        std::size_t part = 0;
+        for (; at[axis] >= call.inputs[part].shape[axis]; ++part) {
+            at[axis] -= call.inputs[part].shape[axis];
+        }
+        return terms.read(part, ravel(at, call.inputs[part].shape));
+    }
+
+    [[nodiscard]] Arrays forward(const Call& call, const Named& in) const override {
+        return {concat(in.list("x"), call.attr("axis").integer())};
+    }
+
+    [[nodiscard]] Named backward(const Call& call, const Named& in,
+                                 const Arrays& gy) const override {
+        const Index axis = call.attr("axis").integer();
+        Arrays grads;
+        Index start = 0;
+        for (const Array& part : in.list("x")) {
+            grads.push_back(slice(gy[0], axis, start, part.size(axis)));
+            start += part.size(axis);
+        }
+        grads.resize(call.inputs.size());
+        return {call, std::move(grads)};
+    }
+};
+
+const Registered<Concat> concat_op;
+
+} // namespace
+} // namespace gradcheck

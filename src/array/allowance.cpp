@@ -1,0 +1,96 @@
+// What a device may do beyond one rounding for each operation.
+
+#include "array/body.hpp"
+
+namespace gradcheck {
+
+Array rounded(const Array& a, Rounding rounding) {
+    if (rounding.unit == 0) {
+        return a;
+    }
+    Body result = a.body();
+    const TrackedView view(a.body());
+    set_errors(result, rounding, [x = *view](Index i) { return x.errors(i); });
+    if (result.slack) {
+        set_slack(result, rounding, [x = *view](Index i) { return x.k[i]; });
+    }
+    return finish(std::move(result));
+}
+
+Array saved(const Array& a) {
+    const ErrorModel* model = a ? a.body().model() : nullptr;
+    if (model == nullptr) {
+        return a;
+    }
+    // What is exact is a constant, or else an input that already lies in storage.
+    const double* v = elements(a.body().value);
+    const bool in_storage = !a.body().worst && (a.size() != 1 || round_to(model->dtype, *v) == *v);
+    return in_storage ? a : rounded(a, model->saved);
+}
+
+Array staged(const Array& a) {
+    return a && a.body().worst ? rounded(a, a.body().model()->stage) : a;
+}
+
+Array stored(const Array& a) {
+    return a && a.body().model() != nullptr ? rounded(a, a.body().model()->storage) : a;
+}
+
+Array error_free(const Array& a) {
+    if (!a) {
+        return a;
+    }
+    Body result = a.body();
+    result.worst = result.variance = result.slack = nullptr;
+    return finish(std::move(result));
+}
+
+Array either(const Array& primary, std::initializer_list<std::function<Array()>> customary) {
+    if (!primary || primary.body().model() == nullptr) {
+        return primary;
+    }
+    Body result = primary.body();
+    for (const auto& formula : customary) {
+        const Array other = broadcast_to(formula(), result.shape);
+        if (!other) {
+            continue;
+        }
+        const Body known = result;
+        const TrackedView first(known);
+        const TrackedView second(other.body());
+        set_errors(result, {}, [x = *first, y = *second](Index i) {
+            const Errors a = x.errors(i);
+            const Errors b = y.errors(i);
+            const bool counts = is_finite(y.v[i]) & (std::min(b.worst, b.variance) < infinity);
+            return Errors{counts & (b.worst > a.worst) ? b.worst : a.worst,
+                          counts & (b.variance > a.variance) ? b.variance : a.variance};
+        });
+    }
+    return finish(std::move(result));
+}
+
+Array add_to_product(const Array& product, const Array& addend, Index terms) {
+    if (!product || !addend) {
+        return product + addend;
+    }
+    Array total = saved(product) + saved(addend);
+    const ErrorModel* model = total.body().model();
+    if (model == nullptr) {
+        return total;
+    }
+    Body result = total.body();
+    const Array start = broadcast_to(addend, result.shape);
+    const TrackedView view(total.body());
+    set_errors(result, {},
+               [x = *view, b = elements(start.body().value), model = *model, terms](Index i) {
+                   // Every partial sum holds the whole addend, which adds b (S + b) to their mean
+                   // square.
+                   const double square = std::abs(b[i] * x.v[i]);
+                   return x.errors(i) +
+                          model.accumulation(
+                              {static_cast<double>(terms), 0, std::abs(b[i]), square}, false);
+               });
+    return finish(std::move(result));
+}
+
+} // namespace gradcheck

@@ -1,0 +1,82 @@
+#include "array/body.hpp"
+
+#include <gradcheck/error.hpp>
+
+#include <cstdlib>
+
+namespace gradcheck {
+
+Plane or_zeros(const Plane& plane, Index count) {
+    if (plane) {
+        return plane;
+    }
+    static std::array<double, std::size_t{1} << 17U> zeros;
+    if (count <= std::ssize(zeros)) {
+        return {Plane(), reinterpret_cast<std::byte*>(zeros.data())};
+    }
+    // Pages that are never written take no memory.
+    void* pages = std::calloc(count, sizeof(double));
+    if (pages == nullptr) {
+        throw std::bad_alloc();
+    }
+    return {static_cast<std::byte*>(pages), std::free};
+}
+
+Body Body::blank(const Arithmetic& arithmetic, Shape shape) {
+    Body body{&arithmetic, std::move(shape)};
+    body.size = element_count(body.shape);
+    body.value = allocate(body.size * body.width());
+    if (arithmetic.number == Arithmetic::Number::double_double) {
+        body.low = allocate(body.size * body.width());
+    }
+    return body;
+}
+
+Shape broadcast_shape(const Shape& a, const Shape& b) {
+    Shape shape = a.size() >= b.size() ? a : b;
+    const Shape& shorter = a.size() >= b.size() ? b : a;
+    for (std::size_t i = 0; i < shorter.size(); ++i) {
+        Index& size = shape[shape.size() - shorter.size() + i];
+        if (size != 1 && shorter[i] != 1 && size != shorter[i]) {
+            throw Error("shapes " + to_string(a) + " and " + to_string(b) + " do not broadcast");
+        }
+        size = size == 1 ? shorter[i] : size;
+    }
+    return shape;
+}
+
+Around::Around(const Shape& shape, Index first_axis, Index axes)
+    : axis(first_axis < 0 ? first_axis + shape.size() : first_axis) {
+    for (std::size_t i = 0; i < shape.size(); ++i) {
+        (i < axis ? outer : i < axis + axes ? count : inner) *= shape[i];
+    }
+}
+
+const Shape& Array::shape() const { return body_->shape; }
+
+Index Array::size(Index axis) const { return Around(shape(), axis).count; }
+
+std::vector<double> Array::values() const {
+    if (body_->width() == sizeof(float)) {
+        return {elements<float>(body_->value), elements<float>(body_->value) + body_->size};
+    }
+    return {elements(body_->value), elements(body_->value) + body_->size};
+}
+
+std::vector<Index> Array::indices() const {
+    const std::vector<double> all = values();
+    return {all.begin(), all.end()};
+}
+
+std::vector<double> Array::radii() const {
+    if (!body_->worst && !body_->slack) {
+        return {};
+    }
+    const TrackedView view(*body_);
+    std::vector<double> all(body_->size);
+    each(body_->size, [a = *view, to = all.data(), statistical = body_->model()->statistical](
+                          Index i) { to[i] = a.radius(i, statistical); });
+    return all;
+}
+
+} // namespace gradcheck

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <gradcheck/tensor.hpp>
+
+#include <algorithm>
+
+namespace gradcheck {
+
+/// What an array's history says about its errors as a whole.
+struct Lineage {
+    /// Elements may be copies of each other, so their roundings are not independent.
+    bool repeats = false;
+    /// A relative error that many elements may have in common, from a factor that they share.
+    double common_error = 0;
+    /// Of the sums behind it: the most terms in one, and the fewest that one reduction yields.
+    Index longest_sum = 0;
+    Index fewest_sums = 0;
+
+    /// Of an array that is made from both.
+    [[nodiscard]] Lineage with(const Lineage& other) const {
+        const bool both_sum = fewest_sums > 0 && other.fewest_sums > 0;
+        return {repeats && other.repeats, std::max(common_error, other.common_error),
+                std::max(longest_sum, other.longest_sum),
+                both_sum ? std::min(fewest_sums, other.fewest_sums)
+                         : fewest_sums + other.fewest_sums};
+    }
+
+    /// Of an array that has whole rows or parts from each.
+    [[nodiscard]] Lineage beside(const Lineage& other) const {
+        Lineage joined = with(other);
+        joined.repeats = repeats || other.repeats;
+        return joined;
+    }
+
+    [[nodiscard]] Lineage summed(Index terms, Index sums) const {
+        return terms > 1 ? beside({false, 0, terms, sums}) : *this;
+    }
+};
+
+} // namespace gradcheck

@@ -1,0 +1,256 @@
+// Rearranging elements. Their errors travel with them.
+
+#include "array/body.hpp"
+#include "core/strided_copy.hpp"
+
+#include <gradcheck/error.hpp>
+
+#include <algorithm>
+#include <cstring>
+#include <mutex>
+
+namespace gradcheck {
+namespace {
+
+/// A body of `shape`, each plane that `from` has being written by move(source, target).
+template <class Move> Body rearranged(const Body& from, const Shape& shape, const Move& move) {
+    Body result{from.arithmetic, shape, element_count(shape)};
+    result.lineage = from.lineage;
+    for (const auto plane : Body::planes) {
+        if (from.*plane) {
+            result.*plane = allocate(result.size * result.width());
+            move((from.*plane).get(), (result.*plane).get());
+        }
+    }
+    return result;
+}
+
+/// The elements from `first` on, without a copy.
+Array window(const Body& from, Shape shape, Index first) {
+    Body result = from;
+    result.shape = std::move(shape);
+    result.size = element_count(result.shape);
+    for (const auto plane : Body::planes) {
+        if (from.*plane) {
+            result.*plane = Plane(from.*plane, (from.*plane).get() + first * from.width());
+        }
+    }
+    return finish(std::move(result));
+}
+
+/// Joins the blocks of one result of `by_rows` as they arrive, in any order.
+class Assembly {
+  public:
+    void put(const Array& block, Index first_row, Index block_rows, Index rows) {
+        if (!block) {
+            return;
+        }
+        const Body& part = block.body();
+        const Index row_bytes = part.size / block_rows * static_cast<Index>(part.width());
+        note(part.lineage);
+        for (const auto plane : Body::planes) {
+            if (part.*plane) {
+                std::memcpy(claim(part, plane, rows) + first_row * row_bytes, (part.*plane).get(),
+                            block_rows * row_bytes);
+            }
+        }
+    }
+
+    Array take() {
+        whole_.lineage = lineage_;
+        return whole_.value ? finish(std::move(whole_)) : Array();
+    }
+
+  private:
+    void note(const Lineage& part) {
+        const std::scoped_lock lock(mutex_);
+        const Index sums = lineage_.fewest_sums + part.fewest_sums;
+        lineage_ = lineage_.beside(part);
+        lineage_.fewest_sums = sums;
+    }
+
+    /// A plane that only some blocks have is zero in the others.
+    std::byte* claim(const Body& part, Plane Body::* plane, Index rows) {
+        const std::scoped_lock lock(mutex_);
+        if (whole_.arithmetic == nullptr) {
+            whole_ = {part.arithmetic, part.shape};
+            whole_.shape[0] = rows;
+            whole_.size = element_count(whole_.shape);
+        }
+        if (!(whole_.*plane)) {
+            whole_.*plane = allocate_zeros(whole_.size * whole_.width());
+        }
+        return (whole_.*plane).get();
+    }
+
+    std::mutex mutex_;
+    Body whole_;
+    Lineage lineage_;
+};
+
+} // namespace
+
+Array reshape(const Array& a, const Shape& shape) {
+    if (a && element_count(shape) != a.size()) {
+        throw Error("cannot reshape " + to_string(a.shape()) + " to " + to_string(shape));
+    }
+    return !a || a.shape() == shape ? a : window(a.body(), shape, 0);
+}
+
+Array view(const Array& a, const Shape& shape, const Shape& strides, Index offset) {
+    if (!a) {
+        return a;
+    }
+    const std::size_t width = a.body().width();
+    const Shape dense = contiguous_strides(shape);
+    Body result = rearranged(a.body(), shape, [&](const std::byte* source, std::byte* target) {
+        if (element_count(shape) > 0) {
+            strided_copy(width, shape, source + offset * width, strides, target, dense);
+        }
+    });
+    result.lineage.repeats = result.lineage.repeats || result.size > a.size();
+    return finish(std::move(result));
+}
+
+Array broadcast_to(const Array& a, const Shape& shape) {
+    if (!a || a.shape() == shape) {
+        return a;
+    }
+    if (broadcast_shape(a.shape(), shape) != shape) {
+        throw Error("cannot broadcast " + to_string(a.shape()) + " to " + to_string(shape));
+    }
+    if (a.size() == element_count(shape)) {
+        return reshape(a, shape);
+    }
+    Shape strides = contiguous_strides(a.shape());
+    for (std::size_t axis = 0; axis < strides.size(); ++axis) {
+        strides[axis] *= a.shape()[axis] == 1 ? 0 : 1;
+    }
+    strides.insert(strides.begin(), shape.size() - strides.size(), 0);
+    return view(a, shape, strides);
+}
+
+Array permute(const Array& a, const Shape& axes) {
+    if (!a || std::is_sorted(axes.begin(), axes.end())) {
+        return a;
+    }
+    const Shape own = contiguous_strides(a.shape());
+    Shape shape;
+    Shape strides;
+    for (const Index axis : axes) {
+        shape.push_back(a.shape()[axis]);
+        strides.push_back(own[axis]);
+    }
+    return view(a, shape, strides);
+}
+
+Array slice(const Array& a, Index axis, Index start, Index count) {
+    if (!a) {
+        return a;
+    }
+    const Around around(a.shape(), axis);
+    Shape shape = a.shape();
+    shape[around.axis] = count;
+    return around.outer == 1 ? window(a.body(), shape, start * around.inner)
+                             : view(a, shape, contiguous_strides(a.shape()), start * around.inner);
+}
+
+Array concat(const Arrays& parts, Index axis) {
+    Body result{parts[0].body().arithmetic, parts[0].shape()};
+    const std::size_t along = Around(result.shape, axis).axis;
+    result.shape[along] = 0;
+    for (const Array& part : parts) {
+        result.shape[along] += part.shape()[along];
+        result.lineage = result.lineage.beside(part.body().lineage);
+    }
+    result.size = element_count(result.shape);
+    const Shape strides = contiguous_strides(result.shape);
+    Index start = 0;
+    for (const Array& part : parts) {
+        for (const auto plane : Body::planes) {
+            if (const Plane& source = part.body().*plane) {
+                if (!(result.*plane)) {
+                    result.*plane = allocate_zeros(result.size * result.width());
+                }
+                if (part.size() > 0) {
+                    strided_copy(result.width(), part.shape(), source.get(),
+                                 contiguous_strides(part.shape()),
+                                 (result.*plane).get() + start * strides[along] * result.width(),
+                                 strides);
+                }
+            }
+        }
+        start += part.shape()[along];
+    }
+    return finish(std::move(result));
+}
+
+Array take(const Array& a, Index axis, std::span<const Index> sources) {
+    if (!a) {
+        return a;
+    }
+    const Around around(a.shape(), axis);
+    const Index count = std::ssize(sources);
+    Shape shape = a.shape();
+    shape[around.axis] = count;
+    const auto copy = [&]<class T>(const T* source, T* target) {
+        parallel_ranges(
+            around.outer * count, parallel_grain / (around.inner + 1), [&](Index begin, Index end) {
+                for (Index entry = begin; entry < end; ++entry) {
+                    const Index from = sources[entry % count];
+                    const Index first = (entry / count * around.count + from) * around.inner;
+                    for (Index i = 0; i < around.inner; ++i) {
+                        target[entry * around.inner + i] = from < 0 ? 0 : source[first + i];
+                    }
+                }
+            });
+    };
+    Body result = rearranged(a.body(), shape, [&](const std::byte* source, std::byte* target) {
+        if (a.body().width() == sizeof(float)) {
+            copy(reinterpret_cast<const float*>(source), reinterpret_cast<float*>(target));
+        } else {
+            copy(reinterpret_cast<const double*>(source), reinterpret_cast<double*>(target));
+        }
+    });
+    // A few copies of each element, as in a padding or a window, still average out.
+    constexpr Index many_copies = 32;
+    result.lineage.repeats = result.lineage.repeats || count > many_copies * around.count;
+    return finish(std::move(result));
+}
+
+Arrays by_rows(const Arrays& operands, const std::function<Arrays(const Arrays&)>& body) {
+    constexpr Index block_elements = 4096;
+    const Index rows = operands[0].shape()[0];
+    Index largest = 1;
+    for (const Array& operand : operands) {
+        largest = std::max(largest, operand && operand.shape()[0] == rows ? operand.size() : 0);
+    }
+    const Index block_rows = std::max<Index>(1, block_elements * rows / largest);
+    if (rows <= block_rows) {
+        return body(operands);
+    }
+    const auto run = [&](Index begin, Index end) {
+        Arrays blocks;
+        for (const Array& operand : operands) {
+            const bool shared = operand && operand.shape()[0] == 1;
+            blocks.push_back(shared ? operand : slice(operand, 0, begin, end - begin));
+        }
+        return body(blocks);
+    };
+    std::vector<Assembly> assemblies;
+    std::once_flag sized;
+    parallel_ranges(rows, block_rows, [&](Index begin, Index end) {
+        const Arrays blocks = run(begin, end);
+        std::call_once(sized, [&] { assemblies = std::vector<Assembly>(blocks.size()); });
+        for (std::size_t i = 0; i < blocks.size(); ++i) {
+            assemblies[i].put(blocks[i], begin, end - begin, rows);
+        }
+    });
+    Arrays results;
+    for (Assembly& assembly : assemblies) {
+        results.push_back(assembly.take());
+    }
+    return results;
+}
+
+} // namespace gradcheck

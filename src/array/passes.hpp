@@ -1,0 +1,17 @@
+#pragma once
+
+#include "array/arithmetic.hpp"
+
+#include <gradcheck/device.hpp>
+
+namespace gradcheck {
+
+/// Runs one pass of the call's analytic kernels on the inputs, upstream gradients and directions of
+/// `frame`, and returns an array for each slot of that order. An absent one is zero.
+Arrays run_kernels(const Arithmetic& arithmetic, const Call& call, int pass, const Frame& frame,
+                   const Arrays& draws);
+
+/// The slots of one order.
+std::vector<Slot> slots_of_order(const Call& call, int order);
+
+} // namespace gradcheck
