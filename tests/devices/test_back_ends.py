@@ -1,4 +1,4 @@
-"""The shipped plug-ins. Each is skipped where it is not built; `scripts/test devices` builds them."""
+"""The shipped plug-ins. `scripts/test devices` builds them; one that is not built is skipped."""
 
 import json
 import os

@@ -109,8 +109,7 @@ class RemoteKernel final : public Kernel {
     ~RemoteKernel() override {
         try {
             close();
-        } catch (
-            const std::exception&) { // NOLINT(bugprone-empty-catch): no result is left to fail.
+        } catch (...) { // NOLINT(bugprone-empty-catch): no result is left to fail.
         }
     }
 

@@ -152,7 +152,7 @@ DeviceInfo Worker::greeting() {
 
 Message Worker::ask(const Message& request, const std::string& activity) {
     if (failure_) {
-        throw *failure_;
+        std::rethrow_exception(failure_);
     }
     if (!request.send(channel_.get())) {
         report_death(activity);
@@ -257,8 +257,8 @@ void Worker::fail(const std::string& message) {
     if (process_ != 0) {
         kill_group();
     }
-    failure_.emplace(message, output_);
-    throw *failure_;
+    failure_ = std::make_exception_ptr(Crash(message, output_));
+    std::rethrow_exception(failure_);
 }
 
 void Worker::report_death(const std::string& activity) {

@@ -6,8 +6,8 @@
 
 #include <sys/types.h>
 
+#include <exception>
 #include <mutex>
-#include <optional>
 #include <string>
 
 namespace gradcheck::isolation {
@@ -56,7 +56,7 @@ class Worker {
     Descriptor printed_;
     Descriptor lifeline_;
     std::string output_;
-    std::optional<Crash> failure_;
+    std::exception_ptr failure_; ///< Once set, the answer to every request.
 };
 
 } // namespace gradcheck::isolation

@@ -11,7 +11,7 @@ namespace gradcheck {
 namespace {
 
 gc_plugin known_fields(const gc_plugin& exported) {
-    gc_plugin plugin{};
+    gc_plugin plugin{.device = {kDLCPU, 0}};
     std::memcpy(&plugin, &exported, std::min(exported.struct_size, sizeof plugin));
     return plugin;
 }
@@ -27,7 +27,6 @@ void require_fields(const gc_plugin& plugin) {
     require(plugin.supports != nullptr, "supports");
     require(plugin.run != nullptr, "run");
     if (plugin.allocate != nullptr || plugin.upload != nullptr || plugin.download != nullptr) {
-        require(plugin.device.device_type != 0, "device");
         require(plugin.allocate != nullptr, "allocate");
         require(plugin.deallocate != nullptr, "deallocate");
         require(plugin.upload != nullptr, "upload");
