@@ -2,6 +2,7 @@
 
 #include <gradcheck/error.hpp>
 
+#include <cstring>
 #include <dlfcn.h>
 #include <fmt/core.h>
 
