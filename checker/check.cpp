@@ -1,5 +1,6 @@
 #include "checker/confirm.hpp"
 #include "checker/examination.hpp"
+#include "checker/own_ops.hpp"
 #include "checker/summary.hpp"
 
 #include <gradcheck/check.hpp>
@@ -14,25 +15,6 @@ namespace {
 
 Call call_for(const Case& spec, DType dtype, const CheckOptions& options) {
     return up_to_order(resolve(spec, dtype), options.order);
-}
-
-/// An op that only the device knows has the outputs that the device says.
-Call with_outputs_from(Device& device, const Case& spec, Call call) {
-    const auto& ops = device.info().ops;
-    if (std::find(ops.begin(), ops.end(), call.op) == ops.end()) {
-        throw Unsupported(device.info().name + " does not declare '" + call.op + "'");
-    }
-    const std::vector<Shape> shapes = device.output_shapes(call);
-    for (const Shape& shape : shapes) {
-        Operand& output = add_output(
-            call, shape, shapes.size() == 1 ? "y" : fmt::format("y[{}]", call.outputs.size()));
-        output.differentiated = call.order > 0;
-        if (const auto given = spec.grad_outputs.find(output.name);
-            given != spec.grad_outputs.end()) {
-            output.memory = given->second.memory;
-        }
-    }
-    return call;
 }
 
 void apply_known_failures(const Case& spec, Result& result) {

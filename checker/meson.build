@@ -1,5 +1,5 @@
 hot_sources += files('inputs.cpp')
-sources += files('execute.cpp', 'graph_kernel.cpp', 'guarded_kernel.cpp')
+sources += files('execute.cpp', 'graph_kernel.cpp', 'guarded_kernel.cpp', 'own_ops.cpp')
 hot_sources += files('guarded.cpp')
 sources += files('fd.cpp')
 hot_sources += files('fd_ladder.cpp', 'fd_probe.cpp')

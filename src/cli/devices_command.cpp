@@ -1,4 +1,5 @@
 #include "checker/execute.hpp"
+#include "checker/own_ops.hpp"
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
 #include "cli/outputs.hpp"
@@ -31,14 +32,8 @@ struct Coverage {
 Support ask(Device& device, const Case& spec, DType dtype) {
     try {
         Call call = resolve(spec, dtype);
-        if (call.outputs.empty()) {
-            for (Shape& shape : device.output_shapes(call)) {
-                call.outputs.push_back({.name = "y",
-                                        .port = "y",
-                                        .dtype = dtype,
-                                        .shape = std::move(shape),
-                                        .differentiated = true});
-            }
+        if (!call.definition) {
+            call = with_outputs_from(device, spec, call);
         }
         Support support = support_for(device, call);
         support.order = std::min(support.order, call.order);

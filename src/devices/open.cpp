@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <filesystem>
 
 namespace gradcheck {
@@ -77,6 +78,10 @@ std::shared_ptr<Device> open_device(const std::string& name, const DeviceOptions
     command.label = name;
     command.timeout = options.timeout;
     command.show_output = options.show_output;
+    if (std::getenv("OMP_WAIT_POLICY") == nullptr) {
+        // Workers share the cores, and OpenMP threads that spin would starve each other.
+        command.environment.emplace_back("OMP_WAIT_POLICY=passive");
+    }
     return supervise(std::move(command));
 }
 

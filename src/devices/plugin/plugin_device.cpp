@@ -153,9 +153,6 @@ class PluginDevice final : public Device {
     }
 
     std::vector<Shape> output_shapes(const Call& call) override {
-        if (std::find(info_.ops.begin(), info_.ops.end(), call.op) == info_.ops.end()) {
-            throw Unsupported(fmt::format("{} has no {}", info_.name, call.op));
-        }
         if (plugin_.output_shapes == nullptr) {
             return call.inputs.empty() ? Device::output_shapes(call)
                                        : std::vector<Shape>{call.inputs.front().shape};

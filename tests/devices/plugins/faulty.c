@@ -9,6 +9,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #ifndef PASS
@@ -102,9 +103,8 @@ static void scribble(const gc_call* call, const DLTensor* result) {
         *at(&y->grad, 5, 0) = 0;
     } else if (is("modifies_direction")) {
         *at(&x->tangent, 5, 0) = 0;
-    } else if (is("unrepeatable")) {
-        static int runs = 0;
-        *at(result, 3, 0) = nextafterf(*at(result, 3, 0), ++runs % 2 ? 9.0f : -9.0f);
+    } else if (is("unrepeatable") && mkdir("first_run", 0700) == 0) {
+        *at(result, 3, 0) = nextafterf(*at(result, 3, 0), 0);
     }
 }
 

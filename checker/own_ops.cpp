@@ -1,0 +1,29 @@
+#include "checker/own_ops.hpp"
+
+#include <gradcheck/rules.hpp>
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace gradcheck {
+
+Call with_outputs_from(Device& device, const Case& spec, Call call) {
+    const auto& ops = device.info().ops;
+    if (std::find(ops.begin(), ops.end(), call.op) == ops.end()) {
+        throw Unsupported(device.info().name + " does not declare '" + call.op + "'");
+    }
+    const std::vector<Shape> shapes = device.output_shapes(call);
+    for (const Shape& shape : shapes) {
+        Operand& output = add_output(
+            call, shape, shapes.size() == 1 ? "y" : fmt::format("y[{}]", call.outputs.size()));
+        output.differentiated = call.order > 0;
+        if (const auto given = spec.grad_outputs.find(output.name);
+            given != spec.grad_outputs.end()) {
+            output.memory = given->second.memory;
+        }
+    }
+    return call;
+}
+
+} // namespace gradcheck
