@@ -80,41 +80,58 @@ std::string columns(const std::vector<Words>& rows) {
     return text;
 }
 
-std::string entry(const OpInfo& op) {
-    std::string text = fmt::format("{}({})\n  {}\n", op.name, inputs_of(op), op.summary);
-    for (const Port& port : op.inputs) {
-        text += note_on(port).empty() ? "" : fmt::format("  {} is {}.\n", port.name, note_on(port));
+/// Lines that fit a terminal, each after `indent`.
+std::string wrapped(std::string_view paragraph, std::string_view indent) {
+    const std::size_t width = 80 - indent.size();
+    std::string text;
+    while (!paragraph.empty()) {
+        const std::size_t end = paragraph.size() <= width
+                                    ? paragraph.size()
+                                    : std::min(paragraph.rfind(' ', width), paragraph.size());
+        text += fmt::format("{}{}\n", indent, paragraph.substr(0, end));
+        paragraph.remove_prefix(std::min(end + 1, paragraph.size()));
     }
-    std::vector<Words> rows{{"attribute", "type", "default", "meaning"}};
-    for (const Attribute& attribute : op.attributes) {
-        rows.push_back(
-            {attribute.name, type_of(attribute), default_of(attribute), attribute.summary});
-    }
-    return op.attributes.empty() ? text : text + "\n" + columns(rows);
+    return text;
 }
 
-/// Summaries are plain text, in which these would be markup.
-std::string escaped(std::string_view plain) {
+/// The summary, which is Markdown, and the notes on inputs.
+std::string description_of(const OpInfo& op) {
+    std::string text = op.summary;
+    for (const Port& port : op.inputs) {
+        text += note_on(port).empty() ? "" : fmt::format(" `{}` is {}.", port.name, note_on(port));
+    }
+    return text;
+}
+
+std::string entry(const OpInfo& op) {
+    std::string text =
+        fmt::format("{}({})\n{}", op.name, inputs_of(op), wrapped(description_of(op), "  "));
+    for (const Attribute& attribute : op.attributes) {
+        text += fmt::format("\n  {} ({}{}): {}\n{}", attribute.name,
+                            attribute.fallback.is_null() ? "" : "default ", default_of(attribute),
+                            type_of(attribute), wrapped(attribute.summary, "      "));
+    }
+    return text;
+}
+
+/// A bar would end the table's cell, even within code.
+std::string cell(std::string_view markdown) {
     std::string text;
-    for (const char letter : plain) {
-        text += std::string_view("*|<").find(letter) == std::string_view::npos ? "" : "\\";
-        text += letter;
+    for (const char letter : markdown) {
+        text += letter == '|' ? "\\|" : std::string(1, letter);
     }
     return text;
 }
 
 std::string markdown_entry(const OpInfo& op) {
     std::string text =
-        fmt::format("\n### {}\n\n{}\n\nInputs: `{}`.", op.name, escaped(op.summary), inputs_of(op));
-    for (const Port& port : op.inputs) {
-        text += note_on(port).empty() ? "" : fmt::format(" `{}` is {}.", port.name, note_on(port));
-    }
+        fmt::format("\n### {}\n\n{}\n\nInputs: `{}`.", op.name, description_of(op), inputs_of(op));
     text += op.attributes.empty()
                 ? "\n"
                 : "\n\n| attribute | type | default | meaning |\n| --- | --- | --- | --- |\n";
     for (const Attribute& attribute : op.attributes) {
         text += fmt::format("| `{}` | {} | {} | {} |\n", attribute.name, type_of(attribute),
-                            default_of(attribute), escaped(attribute.summary));
+                            default_of(attribute), cell(attribute.summary));
     }
     return text;
 }

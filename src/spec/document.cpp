@@ -90,7 +90,10 @@ class SyntaxListener : public Listener {
         cause.remove_prefix(dash == std::string_view::npos ? cause.find("] ") + 2 : dash + 3);
         cause = cause.substr(0, std::min<std::size_t>(cause.find("; last read"), 160));
         end = std::min(end, text_.size());
-        return record(end, fmt::format("invalid JSON: {}{}", cause, hint(end, token)));
+        const std::string_view rest = text_.substr(end - (end > 0 ? 1 : 0), 16);
+        const std::string at = " at " + quote(rest.substr(0, rest.find_first_of("\r\n")));
+        return record(end, fmt::format("invalid JSON: {}{}{}", cause,
+                                       cause == "invalid literal" ? at : "", hint(end, token)));
     }
 
   private:

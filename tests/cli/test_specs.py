@@ -358,3 +358,21 @@ def test_the_manuals_examples_run(gradcheck):
             gradcheck("run", gradcheck.spec(CONV), "--policy", "example.json")
         else:
             gradcheck("run", "example.json" if "cases" in example else gradcheck.spec(example))
+
+
+def test_a_version_1_report_is_still_read(gradcheck):
+    file = gradcheck.root / "tests" / "data" / "v1" / "report.json"
+    again = json.loads(gradcheck("report", file, "--json", "-", status=1).stdout)
+
+    def holds(new, old):
+        """Keys may be added."""
+        if isinstance(old, dict):
+            return all(holds(new[key], old[key]) for key in old)
+        if isinstance(old, list):
+            return all(holds(*pair) for pair in zip(new, old, strict=True))
+        return new == old
+
+    frozen = json.loads(file.read_text())
+    assert frozen["summary"]["fail"] == 1
+    assert holds(again["summary"], frozen["summary"])
+    assert holds(again["results"], frozen["results"])
