@@ -55,6 +55,7 @@ subdir('src/spec')
 subdir('src/devices')
 subdir('checker')
 subdir('reports')
+subdir('src/python')
 
 hot = static_library(
   'hot',
@@ -98,6 +99,8 @@ program = executable(
 
 alias_target('product', program, product)
 subdir('packaging')
-if not meson.is_subproject()
+if get_option('wheel')
+  subdir('packaging/wheel')
+elif not meson.is_subproject()
   subdir('tests')
 endif

@@ -36,8 +36,8 @@ void apply_known_failures(const Case& spec, Result& result) {
 }
 
 /// `judge` fills in the tensors.
-template <class Judge>
-Result verdict(const Case& spec, const Call& call, const std::string& device, const Judge& judge) {
+template <class Fill>
+Result verdict(const Case& spec, const Call& call, const std::string& device, const Fill& judge) {
     Result result{spec.id, call.op, device, call.dtype};
     const auto end_as = [&result](Status status, std::string message) {
         result.status = status;
@@ -94,6 +94,15 @@ std::vector<Result> check(const Case& spec, DType dtype, std::span<Device* const
 
 Result check(const Case& spec, DType dtype, Device& device, const CheckOptions& options) {
     return check(spec, dtype, std::array{&device}, options)[0];
+}
+
+Result check_with(const Case& spec, DType dtype, Device& device, const CheckOptions& options,
+                  const Judge& judge) {
+    const Call call = call_for(spec, dtype, options);
+    return verdict(spec, call, device.info().name, [&](Result& result) {
+        Trials own(spec, with_outputs_from(device, spec, call), options.seed);
+        examine(device, own, options, result, judge);
+    });
 }
 
 Result check_recorded(const Case& spec, const CheckOptions& options) {

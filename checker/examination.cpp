@@ -43,8 +43,9 @@ Call with_strides(Call call) {
 
 class Examination {
   public:
-    Examination(Device& device, Trials& trials, const CheckOptions& options, Result& result)
-        : device_(device), trials_(trials), options_(options), result_(result),
+    Examination(Device& device, Trials& trials, const CheckOptions& options, Result& result,
+                const Judge& judge)
+        : device_(device), trials_(trials), options_(options), result_(result), judge_(judge),
           call_(trials.call()), by_fd_(options.oracle == Oracle::fd || !call_.definition),
           standard_(standard_for(trials.spec(), call_, options.policy, device.info().policy,
                                  runs_fused(device, call_))) {
@@ -80,8 +81,9 @@ class Examination {
                      .precision = standard_.precisions[slot.order],
                      .shape = slot.shape,
                      .elements = element_count(slot.shape)});
-            } else if (TensorResult* result = find(tensors(), slot.name)) {
-                result->oracle = name(by_fd_ ? Oracle::fd : Oracle::precise);
+            } else if (TensorResult* result = find(tensors(), slot.name);
+                       result != nullptr && !by_fd_) {
+                result->oracle = name(Oracle::precise);
             }
         }
     }
@@ -125,8 +127,8 @@ class Examination {
     std::vector<TensorResult> judge(int attempt, const Execution& run, const Call& call) {
         Trial& trial = trials_[attempt];
         std::vector<TensorResult> results =
-            by_fd_ ? judge_by_fd(device_, up_to_order(call, run.order), trial.data(), run.frame,
-                                 standard_.precisions, substream(stream(), attempt))
+            by_fd_ ? judge_(device_, up_to_order(call, run.order), trial.data(), run.frame,
+                            standard_.precisions, substream(stream(), attempt))
                    : trial.judge(run.frame, run.order, standard_);
         add_violations(run, results);
         return results;
@@ -277,6 +279,7 @@ class Examination {
     Trials& trials_;
     const CheckOptions& options_;
     Result& result_;
+    const Judge& judge_;
     Call call_;
     bool by_fd_;
     Standard standard_;
@@ -286,8 +289,9 @@ class Examination {
 
 } // namespace
 
-void examine(Device& device, Trials& trials, const CheckOptions& options, Result& result) {
-    Examination(device, trials, options, result).run();
+void examine(Device& device, Trials& trials, const CheckOptions& options, Result& result,
+             const Judge& judge) {
+    Examination(device, trials, options, result, judge).run();
 }
 
 } // namespace gradcheck

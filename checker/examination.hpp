@@ -1,6 +1,7 @@
 #pragma once
 
 #include "checker/execute.hpp"
+#include "checker/fd.hpp"
 #include "checker/trial.hpp"
 
 #include <map>
@@ -30,8 +31,16 @@ class Trials {
     std::map<int, Trial> trials_;
 };
 
+/// Judges tensors for which the precise oracle is not wanted, or has no definition.
+using Judge = std::function<decltype(judge_by_fd)>;
+
+/// `check` of an op that only the device knows, with another judge than finite differences.
+Result check_with(const Case& spec, DType dtype, Device& device, const CheckOptions& options,
+                  const Judge& judge);
+
 /// Runs one device on a case, as often as the verdict rules need, and fills in the result's
 /// `tensors` and `repeatable`. Throws Crash and OracleFault.
-void examine(Device& device, Trials& trials, const CheckOptions& options, Result& result);
+void examine(Device& device, Trials& trials, const CheckOptions& options, Result& result,
+             const Judge& judge = judge_by_fd);
 
 } // namespace gradcheck

@@ -37,7 +37,16 @@ WorkerCommand plugin_command(const fs::path& plugin) {
 }
 
 WorkerCommand python_command(const std::string& device, const DeviceOptions& options) {
-    return {.arguments = {options.python, "-u", "-m", "gradcheck._worker", device}, .startup = 300};
+    // The package of a build folder, of an installed tree, or of a wheel, which holds the library.
+    const fs::path folder = this_library().parent_path();
+    for (const char* package : {"python/gradcheck", "gradcheck/python/gradcheck", ".."}) {
+        if (const fs::path script = folder / package / "_worker.py"; fs::exists(script)) {
+            return {.arguments = {options.python, "-u", script, device},
+                    .environment = {"GRADCHECK_LIBRARY=" + this_library().string()},
+                    .startup = 300};
+        }
+    }
+    throw Error("the Python package is not installed beside " + this_library().string());
 }
 
 WorkerCommand command_for(const std::string& name, const DeviceOptions& options) {

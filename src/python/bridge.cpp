@@ -1,0 +1,269 @@
+// What the Python package can ask of the library. None of it is public.
+
+#include "checker/estimated.hpp"
+#include "checker/examination.hpp"
+#include "core/text.hpp"
+#include "devices/isolation/isolation.hpp"
+#include "devices/open.hpp"
+#include "python/callback_device.hpp"
+#include "reports/formats.hpp"
+#include "reports/json.hpp"
+#include "reports/version.hpp"
+
+#include <gradcheck/op.hpp>
+#include <gradcheck/report.hpp>
+#include <gradcheck/spec.hpp>
+
+#include <algorithm>
+#include <map>
+#include <mutex>
+
+namespace gradcheck::python {
+namespace {
+
+DType dtype_from(const std::string& word) {
+    const auto dtype = parse_dtype(word);
+    if (!dtype || !is_floating(*dtype)) {
+        throw Error("unknown dtype '" + word + "' (use fp64, fp32, fp16 or bf16)");
+    }
+    return *dtype;
+}
+
+Memory memory_from(const Json& json) {
+    if (json.is_array()) {
+        return {Memory::Kind::permuted, json.get<Shape>()};
+    }
+    return {json == "strided"     ? Memory::Kind::strided
+            : json == "broadcast" ? Memory::Kind::broadcast
+                                  : Memory::Kind::contiguous};
+}
+
+/// The case of a call to `gradcheck.check`; with `drawn`, on other data of the same shapes.
+Case case_from(const Json& request, bool drawn) {
+    Case spec{.id = request["id"].get<std::string>() + (drawn ? "_drawn" : ""),
+              .op = request["op"],
+              .dtypes = {dtype_from(request["dtype"])},
+              .order = request["order"],
+              .seed = request["seed"],
+              .tolerance = policy_from(request["policy"])};
+    for (const Json& input : request["inputs"]) {
+        Input& added = spec.inputs.emplace_back(Input{input["name"], {}, input["is_list"]});
+        for (const Json& tensor : input["tensors"]) {
+            const Tensor values = tensor_from(tensor["buffer"]);
+            TensorSpec& given = added.tensors.emplace_back(
+                TensorSpec{.shape = values.shape(), .memory = memory_from(tensor["memory"])});
+            if (!is_floating(values.dtype())) {
+                given.dtype = values.dtype();
+            }
+            if (!drawn || given.dtype) {
+                given.source = TensorSpec::Source::given;
+                given.values = values;
+            }
+        }
+    }
+    for (const auto& [key, value] : request["attrs"].items()) {
+        spec.attrs[key] = value_from(value);
+    }
+    if (!request["wrt"].is_null()) {
+        spec.wrt = request["wrt"].get<std::vector<std::string>>();
+    }
+    return spec;
+}
+
+Result check_against_plain(const Case& spec, Device& device, Callback callback) {
+    CallbackDevice reference(callback, "reference");
+    const auto judge = [&](Device&, const Call& call, const Data& data, const Frame& got,
+                           std::span<const Precision> precisions, std::uint64_t seed) {
+        Call wide = call;
+        wide.dtype = DType::fp64;
+        for (auto* operands : {&wide.inputs, &wide.outputs}) {
+            for (Operand& operand : *operands) {
+                operand.dtype = is_floating(operand.dtype) ? DType::fp64 : operand.dtype;
+            }
+        }
+        const auto plain = [&](const Frame& frame, const Injection& injection) {
+            wide.attrs = {
+                {"seed", injection.seed >> 33U},        {"storage", injection.storage},
+                {"accumulator", injection.accumulator}, {"operands", injection.operands},
+                {"library", injection.library},         {"underflow", injection.underflow}};
+            return execute(reference, wide, frame);
+        };
+        return judge_by_estimate(plain, call, data, got, precisions, seed);
+    };
+    return check_with(spec, spec.dtypes.front(), device, {}, judge);
+}
+
+/// The caller's data passed or was inconclusive, and `drawn` did not fail. Each tensor takes the
+/// sharper of its two verdicts.
+Result sharper(Result given, const Result& drawn) {
+    for (std::size_t i = 0; i < std::min(given.tensors.size(), drawn.tensors.size()); ++i) {
+        TensorResult& ours = given.tensors[i];
+        const TensorResult& theirs = drawn.tensors[i];
+        if (theirs.status == Status::pass && ours.status == Status::inconclusive) {
+            ours = theirs;
+            ours.message = "on drawn data; the caller's own is within a budget too wide to tell";
+        } else if (theirs.status == Status::pass && ours.sensitivity && theirs.sensitivity) {
+            ours.sensitivity = std::min(ours.sensitivity, theirs.sensitivity);
+        }
+    }
+    if (given.status == Status::inconclusive &&
+        std::none_of(given.tensors.begin(), given.tensors.end(),
+                     [](const TensorResult& one) { return one.status == Status::inconclusive; })) {
+        given.status = Status::pass;
+        given.message = drawn.message;
+    }
+    return given;
+}
+
+Json json_of(Result result, const Case& spec, const CheckOptions& options) {
+    result.spec = case_summary(spec);
+    return {{"ok", !fails_run(result, true)},
+            {"failed", fails_run(result, false)},
+            {"status", name(result.status)},
+            {"text", to_text(result)},
+            {"report", to_json({&result, 1}, options)}};
+}
+
+Json check_function(const Json& request, Callback callback) {
+    CallbackDevice device(callback, "device");
+    Case spec = case_from(request, false);
+    const DType dtype = spec.dtypes.front();
+    Result result = request["reference"] ? check_against_plain(spec, device, callback)
+                                         : check(spec, dtype, device);
+    const bool catalogued = find_op(spec.op) != nullptr;
+    bool drawn = false;
+    if (catalogued && !fails_run(result, false)) {
+        Case other = case_from(request, true);
+        const Result second = check(other, dtype, device);
+        drawn = fails_run(second, false);
+        result = drawn ? second : sharper(result, second);
+        if (drawn) {
+            spec = std::move(other);
+        }
+    }
+    Json reply = json_of(result, spec, {.oracle = catalogued ? Oracle::precise : Oracle::fd});
+    reply["drawn"] = drawn;
+    return reply;
+}
+
+Json describe_op(const Json& request, Callback /*callback*/) {
+    const std::string name = request["op"];
+    if (const auto op = find_op(name)) {
+        Json ports = Json::array();
+        for (const Port& port : op->info().inputs) {
+            ports.push_back({port.name, port.list});
+        }
+        return {{"ports", ports}};
+    }
+    std::vector<std::string> known;
+    for (const auto& op : catalogue()) {
+        known.push_back(op->info().name);
+    }
+    return {{"ports", nullptr}, {"suggestion", suggestion(name, known)}};
+}
+
+Json name_dtypes(const Json& request, Callback /*callback*/) {
+    Json names = Json::array();
+    for (const Json& word : request["words"]) {
+        names.push_back(name(dtype_from(word)));
+    }
+    return names;
+}
+
+/// Spec files on one device, kept from test to test.
+struct Suite {
+    std::shared_ptr<Device> isolated; ///< Null for a device in this process.
+    std::vector<Case> cases;
+};
+
+const Suite& suite_for(const Json& request, Callback callback) {
+    static std::mutex mutex;
+    static auto& devices = *new std::map<Json, std::shared_ptr<Device>>;
+    static auto& suites = *new std::map<Json, Suite>;
+    const std::lock_guard lock(mutex);
+    const Json& key = request["suite"];
+    if (!suites.contains(key)) {
+        std::shared_ptr<Device>& device = devices[key["device"]];
+        if (!device && key["device"].is_string()) {
+            device = open_device(key["device"], {.python = key["python"]});
+        }
+        const auto ops =
+            device ? device->info().ops : CallbackDevice(callback, "device").info().ops;
+        suites[key] = {device, load_specs(key["paths"].get<std::vector<std::string>>(), ops)};
+    }
+    return suites[key];
+}
+
+Json list_cases(const Json& request, Callback callback) {
+    Json ids = Json::array();
+    for (const Case& spec : suite_for(request, callback).cases) {
+        ids.push_back(spec.id);
+    }
+    return ids;
+}
+
+Json run_case(const Json& request, Callback callback) {
+    const Suite& suite = suite_for(request, callback);
+    const Case& spec = suite.cases.at(request["position"]);
+    const CheckOptions options{.oracle = request["oracle"] == "fd" ? Oracle::fd : Oracle::precise,
+                               .order = request["order"],
+                               .seed = request["seed"],
+                               .policy = policy_from(request["policy"])};
+    if (spec.expect_error) {
+        return Json::array({json_of(check_refusal(spec), spec, options)});
+    }
+    const std::shared_ptr<Device> device =
+        suite.isolated ? suite.isolated : std::make_shared<CallbackDevice>(callback, "device");
+    Json results = Json::array();
+    for (const Json& word : request["dtypes"]) {
+        const DType dtype = dtype_from(word);
+        if (std::count(spec.dtypes.begin(), spec.dtypes.end(), dtype) > 0) {
+            results.push_back(json_of(check(spec, dtype, *device, options), spec, options));
+            if (!spec.recorded.empty()) {
+                results.push_back(json_of(check_recorded(spec, options), spec, options));
+            }
+        }
+    }
+    return results;
+}
+
+using Command = Json (*)(const Json& request, Callback callback);
+
+const std::map<std::string, Command> commands{
+    {"check", check_function},
+    {"op", describe_op},
+    {"dtypes", name_dtypes},
+    {"list", list_cases},
+    {"run", run_case},
+    {"version", [](const Json&, Callback) { return Json(version); }},
+    {"spec", [](const Json& request,
+                Callback) { return Json(spec_text(case_from(request, request["drawn"]))); }},
+    {"html",
+     [](const Json& request, Callback) {
+         return Json(reports::html_report(
+             reports::parse_report(request["report"].get<std::string>(), "report")));
+     }},
+    {"serve",
+     [](const Json&, Callback callback) {
+         return Json(
+             serve_device([=] { return std::make_shared<CallbackDevice>(callback, "device"); }));
+     }},
+};
+
+} // namespace
+} // namespace gradcheck::python
+
+/// Carries out the request, and gives the answer or the error to `callback`.
+extern "C" void gradcheck_python_call(const char* text, gradcheck::python::Callback callback) {
+    using namespace gradcheck::python;
+    Json answer;
+    try {
+        const Json request = Json::parse(text);
+        answer = {{"answer", commands.at(request["command"])(request, callback)}};
+    } catch (const Abandoned&) {
+        return;
+    } catch (const std::exception& error) {
+        answer = {{"error", error.what()}};
+    }
+    callback(answer.dump(-1, ' ', false, Json::error_handler_t::replace).c_str());
+}

@@ -1,0 +1,21 @@
+"""Checks kernels' outputs and their first and second derivatives, with no tolerance to choose."""
+
+from . import _native
+from ._check import assert_correct, check
+from ._device import JaxDevice, PaddleDevice, TorchDevice
+from ._native import Error
+from ._result import Element, Result, TensorResult
+
+__all__ = [
+    "Element",
+    "Error",
+    "JaxDevice",
+    "PaddleDevice",
+    "Result",
+    "TensorResult",
+    "TorchDevice",
+    "assert_correct",
+    "check",
+]
+
+__version__: str = _native.call("version")

@@ -1,0 +1,25 @@
+"""The devices `torch`, `jax` and `paddle`: each op of the catalogue as the framework's own."""
+
+from __future__ import annotations
+
+import importlib
+from pathlib import Path
+
+from .._device import DeviceServer
+from .._native import Error
+
+_MODES = {"torch": "compile", "jax": "jit", "paddle": "static"}
+
+
+def server(name: str) -> DeviceServer:
+    """For a name such as "torch", "jax:jit" or "torch:compile:cpu"."""
+    framework, *words = name.split(":")
+    compiled = _MODES[framework]
+    for word in words:
+        if word not in (compiled, "eager", "cpu"):
+            raise Error(f"unknown mode '{word}'; use {framework}:{compiled} or {framework}:cpu")
+    device = importlib.import_module(f"{__name__}.{framework}_ops").device
+    device.name = name
+    device._policy = Path(__file__).with_name(f"{framework}.json")
+    device._place = "cpu" if "cpu" in words else None
+    return DeviceServer(device, compiled if compiled in words else "eager")

@@ -1,0 +1,178 @@
+"""The catalogue in PaddlePaddle."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import paddle
+import paddle.nn.functional as F  # noqa: N812
+
+from .._device import PaddleDevice
+from .._frameworks import Tensor
+from .._native import Unsupported
+from . import common
+from .common import Pairs
+
+device = PaddleDevice("paddle")
+
+
+def _sides(padding: Pairs) -> list[int]:
+    """One number for each axis if that will do, which is the form that every kernel takes."""
+    if common.symmetric(padding):
+        return [before for before, _ in padding]
+    return [side for pair in padding for side in pair]
+
+
+@device.op("conv1d")
+@device.op("conv2d")
+@device.op("conv3d")
+@device.op("depthwise_conv2d")
+def conv(
+    x: Tensor,
+    w: Tensor,
+    bias: Tensor = None,
+    *,
+    stride: Sequence[int],
+    padding: Pairs,
+    dilation: Sequence[int],
+    layout: str,
+    groups: int | None = None,
+) -> Tensor:
+    groups = groups or x.shape[layout.index("C")]
+    function = getattr(F, f"conv{len(padding)}d")
+    return function(x, w, bias, stride, _sides(padding), dilation, groups, layout)
+
+
+@device.op("expand", tensor_attrs=True)
+def expand(x: Tensor, *, shape: Any) -> Tensor:
+    return paddle.expand(x, shape)
+
+
+@device.op("dropout")
+def dropout(x: Tensor, *, p: float, training: bool) -> Tensor:
+    return F.dropout(x, p, training=training)
+
+
+def _reduce(name: str, x: Tensor, axis: Sequence[int], keepdim: bool, **more: float) -> Tensor:
+    if not axis:  # Paddle takes no axes for all axes.
+        x, axis, keepdim = x.unsqueeze(0), [0], False
+    return getattr(paddle, name)(x, axis=list(axis), keepdim=keepdim, **more)
+
+
+@device.op("pad")
+def pad(x: Tensor, *, padding: Pairs, mode: str, value: float) -> Tensor:
+    if mode == "constant":
+        return F.pad(x, [side for pair in padding for side in pair], value=value) if x.ndim else x
+    if any(any(pair) for pair in padding[:-3]):
+        raise Unsupported(f"Paddle has mode '{mode}' for the last three axes only")
+    last = [[0, 0], [0, 0], [0, 0], *padding][-3:]
+    volume = x.reshape([1, -1, *[1, 1, 1, *x.shape][-3:]])
+    y = F.pad(volume, [side for pair in reversed(last) for side in pair], mode, data_format="NCDHW")
+    return y.reshape([size + sum(pair) for size, pair in zip(x.shape, padding, strict=False)])
+
+
+@device.op("max_pool2d")
+def max_pool2d(
+    x: Tensor, *, kernel: Sequence[int], stride: Sequence[int], padding: Pairs, ceil_mode: bool
+) -> Tensor:
+    return F.max_pool2d(x, kernel, stride, _sides(padding), ceil_mode=ceil_mode)
+
+
+@device.op("batch_norm")
+def batch_norm(x: Tensor, weight: Tensor = None, bias: Tensor = None, *, eps: float) -> Tensor:
+    mean, variance = (paddle.full([x.shape[1]], start, x.dtype) for start in (0, 1))
+    return F.batch_norm(x, mean, variance, weight, bias, training=True, epsilon=eps)
+
+
+@device.op("attention")
+def attention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor = None, *, causal: bool) -> Tensor:
+    if mask is not None and causal:
+        raise Unsupported("Paddle takes a mask or `causal`, but not both")
+    if mask is not None:
+        mask = mask.expand([*q.shape[:3], k.shape[2]])
+    q, k, v = (tensor.transpose([0, 2, 1, 3]) for tensor in (q, k, v))
+    return F.scaled_dot_product_attention(q, k, v, mask, is_causal=causal).transpose([0, 2, 1, 3])
+
+
+common.declare_unary(device, paddle, "abs neg exp expm1 log log1p sqrt rsqrt sin cos erf tanh")
+common.declare_unary(device, F, "sigmoid relu silu hardswish")
+common.declare_binary(
+    device,
+    add=paddle.add,
+    sub=paddle.subtract,
+    mul=paddle.multiply,
+    div=paddle.divide,
+    pow=paddle.pow,
+    maximum=paddle.maximum,
+    minimum=paddle.minimum,
+    matmul=paddle.matmul,
+)
+common.declare(
+    device,
+    rrelu=lambda x, lower, upper, training: F.rrelu(x, float(lower), float(upper), training),
+    mish=lambda x: F.mish(x),
+    leaky_relu=lambda x, slope: F.leaky_relu(x, slope),
+    elu=lambda x, alpha: F.elu(x, alpha),
+    # Past this threshold softplus is x to fp64's precision; the default of 20 is for fp32.
+    softplus=lambda x, beta: F.softplus(x, beta, 40 if "64" in str(x.dtype) else 20),
+    gelu=lambda x, approximate: F.gelu(x, approximate == "tanh"),
+    clamp=lambda x, min, max: paddle.clip(x, min, max),
+    where=lambda cond, a, b: paddle.where(cond, a, b),
+    prelu=lambda x, w: F.prelu(x, w),
+    swiglu=lambda gate, up: F.silu(gate) * up,
+    sum=lambda x, axis, keepdim: _reduce("sum", x, axis, keepdim),
+    mean=lambda x, axis, keepdim: _reduce("mean", x, axis, keepdim),
+    max=lambda x, axis, keepdim: _reduce("amax", x, axis, keepdim),
+    prod=lambda x, axis, keepdim: _reduce("prod", x, axis, keepdim),
+    logsumexp=lambda x, axis, keepdim: _reduce("logsumexp", x, axis, keepdim),
+    var=lambda x, axis, keepdim, correction: _reduce(
+        "var", x, axis, keepdim, correction=correction
+    ),
+    cumsum=lambda x, axis: paddle.cumsum(x, axis),
+    reverse=lambda x, axis: paddle.flip(x, axis),
+    reverse_list=lambda x: x[::-1],
+    concat=lambda x, axis: paddle.concat(x, axis),
+    reshape=lambda x, shape: x.reshape(shape),
+    transpose=lambda x, perm: x.transpose(perm),
+    slice=common.sliced,
+    gather=lambda x, index, axis: paddle.take_along_axis(x, index, axis, broadcast=False),
+    scatter_add=lambda x, index, src, axis: paddle.put_along_axis(
+        x, index, src, axis, "add", broadcast=False
+    ),
+    embedding=lambda table, ids: F.embedding(ids, table),
+    linear=lambda x, w, bias=None: F.linear(x, w.transpose([1, 0]), bias),
+    conv_transpose2d=lambda x, w, bias=None, *, stride, padding, output_padding, dilation, groups: (
+        F.conv2d_transpose(
+            x, w, bias, stride, _sides(padding), output_padding, dilation=dilation, groups=groups
+        )
+    ),
+    softmax=lambda x, axis: F.softmax(x, axis),
+    log_softmax=lambda x, axis: F.log_softmax(x, axis),
+    layer_norm=lambda x, weight=None, bias=None, *, eps: F.layer_norm(
+        x, x.shape[-1:], weight, bias, eps
+    ),
+    rms_norm=lambda x, weight=None, *, eps: F.rms_norm(x, x.shape[-1:], weight, eps)[0],
+    group_norm=lambda x, weight=None, bias=None, *, groups, eps: F.group_norm(
+        x, groups, epsilon=eps, weight=weight, bias=bias
+    ),
+    avg_pool2d=lambda x, kernel, stride, padding, ceil_mode, count_include_pad: F.avg_pool2d(
+        x, kernel, stride, _sides(padding), ceil_mode, exclusive=not count_include_pad
+    ),
+    interpolate2d=lambda x, size, mode, align_corners: F.interpolate(
+        x, size, mode=mode, align_corners=align_corners
+    ),
+    cross_entropy=lambda logits, target, reduction, ignore_index, label_smoothing: F.cross_entropy(
+        logits,
+        target,
+        reduction=reduction,
+        ignore_index=ignore_index,
+        label_smoothing=label_smoothing,
+    ),
+    mse_loss=lambda x, target, reduction: F.mse_loss(x, target, reduction),
+    bce_with_logits=lambda logits, target, reduction: F.binary_cross_entropy_with_logits(
+        logits, target, reduction=reduction
+    ),
+    rope=functools.partial(common.rotated, paddle),
+)

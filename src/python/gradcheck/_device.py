@@ -1,0 +1,221 @@
+"""A file of kernels as a device."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import os
+import traceback
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, TypeVar
+
+from . import _frameworks, _native
+from ._calls import FLOATING, Call, Frame, allocate
+from ._check import Policy, policy_json
+from ._frameworks import Tensor
+from ._native import Crash, Unsupported
+from ._server import Kernel, Server
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class _Entry:
+    """A function that a device declares for an op."""
+
+    function: Callable[..., Any]
+    parameters: Sequence[inspect.Parameter]
+    dtypes: Sequence[str]
+    order: int
+    strides: bool
+    tensor_attrs: bool
+
+    def takes(self, name: str) -> bool:
+        return any(one.name == name or one.kind == one.VAR_KEYWORD for one in self.parameters)
+
+    def refusal(self, call: Call) -> str | None:
+        if call.dtype not in self.dtypes:
+            return f"it is not declared for {call.dtype}"
+        ports = [operand.port for operand in call.inputs if operand.is_data]
+        for port in ports:
+            if not self.takes(port):
+                return f"its function has no parameter '{port}'"
+        for name in call.attrs:
+            if name not in call.defaults and not self.takes(name):
+                return f"its function has no parameter '{name}', which this case sets"
+        for one in self.parameters:
+            required = one.default is one.empty and one.kind not in (
+                one.VAR_KEYWORD,
+                one.VAR_POSITIONAL,
+            )
+            if required and one.name not in ports and one.name not in call.attrs:
+                return f"its function needs '{one.name}', which this case does not have"
+        return None
+
+    def bound(self, call: Call) -> Callable[[Sequence[Tensor]], list[Tensor]]:
+        """The function, from the call's inputs in order to its outputs in order."""
+        attrs = {name: value for name, value in call.attrs.items() if self.takes(name)}
+        passed = [
+            (position, operand.port, operand.in_list)
+            for position, operand in enumerate(call.inputs)
+            if operand.is_data or (self.tensor_attrs and self.takes(operand.port))
+        ]
+        function = self.function
+
+        def on_tensors(tensors: Sequence[Tensor]) -> list[Tensor]:
+            named: dict[str, Any] = {}
+            for position, port, in_list in passed:
+                tensor = tensors[position]
+                named[port] = [*named.get(port, []), tensor] if in_list else tensor
+            return _frameworks.leaves(function(**{**attrs, **named}))
+
+        return on_tensors
+
+
+class Device:
+    """Kernels by op, as functions on one framework's tensors."""
+
+    _framework: ClassVar[str]
+
+    def __init__(self, name: str, *, policy: Policy = None, place: Any = None) -> None:
+        """`policy` says how the kernels round. `place` is where their tensors lie, in the
+        framework's own terms, such as "cpu"; the default is the first GPU if there is one.
+        """
+        self.name = name
+        self._policy = policy
+        self._place = place
+        self._entries: dict[str, list[_Entry]] = {}
+
+    def op(
+        self,
+        name: str,
+        *,
+        dtypes: Sequence[str] = FLOATING,
+        order: int = 2,
+        strides: bool = True,
+        tensor_attrs: bool = False,
+    ) -> Callable[[Function], Function]:
+        """Declares the decorated function as an op's kernel, up to the derivative `order`.
+
+        Without `strides` it gets contiguous tensors only. With `tensor_attrs`, an attribute that a
+        case gives as a tensor reaches it as one.
+        """
+        if not isinstance(name, str):
+            raise TypeError('name the op, as in @device.op("softmax")')
+        if order not in (0, 1, 2):
+            raise ValueError("order must be 0, 1 or 2")
+        names = _native.call("dtypes", words=[dtypes] if isinstance(dtypes, str) else list(dtypes))
+
+        def declare(function: Function) -> Function:
+            parameters = list(inspect.signature(function).parameters.values())
+            entry = _Entry(function, parameters, names, order, strides, tensor_attrs)
+            self._entries.setdefault(name, []).append(entry)
+            return function
+
+        return declare
+
+
+class TorchDevice(Device):
+    """Kernels on PyTorch tensors."""
+
+    _framework = "torch"
+
+
+class JaxDevice(Device):
+    """Kernels on JAX arrays."""
+
+    _framework = "jax"
+
+
+class PaddleDevice(Device):
+    """Kernels on PaddlePaddle tensors."""
+
+    _framework = "paddle"
+
+
+class _DeclaredKernel(Kernel):
+    def run(self, order: int, frame: Frame) -> list[int]:
+        if order == 0 and any(operand.drawn for operand in self.call.outputs):
+            # The draw then depends on the case alone, and not on what this worker ran before.
+            first = next(filter(None, frame.inputs))
+            _frameworks.seed_random(self.framework, zlib.crc32(first.memory()))
+        return super().run(order, frame)
+
+
+class DeviceServer(Server):
+    """Serves a device. An exception in a kernel costs one result."""
+
+    def __init__(self, device: Device, mode: str = "") -> None:
+        super().__init__()
+        self._device = device
+        self._mode = mode
+        self._framework = _frameworks.load(device._framework)
+        self._place = self._framework.place(device._place)
+
+    def info(self) -> dict[str, Any]:
+        return {
+            "name": self._device.name,
+            "description": f"{self._framework.version} on {self._place}",
+            "ops": list(self._device._entries),
+            "policy": policy_json(self._device._policy),
+        }
+
+    def _entry(self, call: Call) -> _Entry:
+        refusals = []
+        for entry in self._device._entries.get(call.op, []):
+            if (refusal := entry.refusal(call)) is None:
+                return entry
+            refusals.append(refusal)
+        raise Unsupported(refusals[-1] if refusals else f"the device declares no '{call.op}'")
+
+    def supports(self, call: dict[str, Any]) -> dict[str, Any]:
+        try:
+            entry = self._entry(Call.parse(call))
+        except Unsupported as refusal:
+            return {"order": -1, "reason": str(refusal), "strides": False}
+        return {
+            "order": entry.order,
+            "reason": f"it is declared to order {entry.order}" if entry.order < 2 else "",
+            "strides": entry.strides and self._framework.strided,
+        }
+
+    def output_shapes(self, call: dict[str, Any]) -> list[list[int]]:
+        parsed = Call.parse(call)
+        with self._guarded(), self._framework.working_on(parsed):
+            inputs = []
+            for operand in parsed.inputs:
+                buffer, _owner = allocate(operand.dtype, operand.shape)
+                zeros = self._framework.load(buffer, self._place, buffer.layout())
+                inputs.append(zeros + 0.5 if operand.dtype in FLOATING else zeros)
+            return [list(output.shape) for output in self._entry(parsed).bound(parsed)(inputs)]
+
+    def kernel_for(self, call: Call) -> Kernel:
+        autograd = self._framework.autograd(self._entry(call).bound(call), call, self._mode)
+        return _DeclaredKernel(self._framework, call, autograd, self._place)
+
+    def run(self, kernel: int, order: int, lists: list[list[Any]]) -> list[int]:
+        with self._guarded():
+            return super().run(kernel, order, lists)
+
+    @contextlib.contextmanager
+    def _guarded(self) -> Iterator[None]:
+        try:
+            yield
+        except (Unsupported, Crash):
+            raise
+        except Exception as error:
+            summary = _frameworks.summary(error)
+            if self._framework.refuses(error):
+                raise Unsupported(summary) from error
+            raise Crash(f"{type(error).__name__}: {summary}", users_traceback(error)) from error
+
+
+def users_traceback(error: BaseException) -> str:
+    """The traceback without this package's own frames."""
+    shown = traceback.TracebackException.from_exception(error)
+    package = os.path.dirname(__file__)
+    own = (package + os.sep + "_", "<frozen ")
+    shown.stack[:] = [frame for frame in shown.stack if not frame.filename.startswith(own)]
+    return "".join(shown.format())

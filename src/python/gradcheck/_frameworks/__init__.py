@@ -1,0 +1,179 @@
+"""What the package needs of a framework. Each is imported only when its tensors appear."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import importlib
+import random
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, TypeAlias
+
+from .._calls import Buffer, Call, Layout
+
+Tensor: TypeAlias = Any
+#: From all of a call's inputs to its outputs.
+Function: TypeAlias = Callable[[Sequence[Tensor]], list[Tensor]]
+#: None stands for zeros.
+Derivatives: TypeAlias = Sequence[Tensor | None]
+
+_NAMES = ("torch", "jax", "paddle")
+
+
+@dataclass(frozen=True)
+class Injection:
+    """The sizes of the noise that imitates rounding; see checker/estimated.hpp."""
+
+    seed: int
+    storage: float
+    accumulator: float
+    operands: float
+    library: float
+    underflow: float
+
+
+class Autograd(ABC):
+    """One function's three passes. Derivatives cover the differentiated operands only."""
+
+    def __init__(self, function: Function, call: Call) -> None:
+        self.function = function
+        self.call = call
+        self.wrt = [i for i, operand in enumerate(call.inputs) if operand.differentiated]
+        self.weighted = [i for i, operand in enumerate(call.outputs) if operand.differentiated]
+
+    @abstractmethod
+    def forward(self, inputs: Sequence[Tensor]) -> Sequence[Tensor]: ...
+
+    @abstractmethod
+    def backward(self, upstream: Sequence[Tensor]) -> Derivatives: ...
+
+    @abstractmethod
+    def double_backward(
+        self, upstream: Sequence[Tensor], directions: Sequence[Tensor]
+    ) -> tuple[Derivatives, Derivatives]:
+        """The derivatives of <directions, grads> by the inputs, and by `upstream`."""
+
+
+class Framework(ABC):
+    name: ClassVar[str]
+    version: str
+    #: Its tensors can have strides, and can be written to.
+    strided: ClassVar[bool] = False
+    mutable: ClassVar[bool] = False
+    #: Words of the errors by which it says that it has no such kernel or derivative.
+    refusals: ClassVar[tuple[str, ...]]
+
+    @abstractmethod
+    def is_tensor(self, value: Any) -> bool: ...
+
+    @abstractmethod
+    def layout_of(self, tensor: Tensor) -> Layout: ...
+
+    @abstractmethod
+    def place_of(self, tensor: Tensor) -> Any: ...
+
+    @abstractmethod
+    def place(self, wanted: Any) -> Any:
+        """The place that the user named; for None, a GPU if there is one."""
+
+    @abstractmethod
+    def load(self, buffer: Buffer, place: Any, layout: Layout) -> Tensor:
+        """A copy of the buffer, laid out like that if the framework and the values allow it."""
+
+    @abstractmethod
+    def store(self, tensor: Tensor, buffer: Buffer) -> None:
+        """Copies into the buffer, rounding to its dtype."""
+
+    @abstractmethod
+    def cast_like(self, tensor: Tensor, other: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def working_on(self, call: Call) -> contextlib.AbstractContextManager[Any]:
+        """Whatever settings a pass needs, restored afterwards."""
+
+    @abstractmethod
+    def autograd(self, function: Function, call: Call, mode: str = "") -> Autograd: ...
+
+    @abstractmethod
+    def noisy(self, function: Function, call: Call, injection: Injection) -> Autograd:
+        """A plain function in fp64, with noise that imitates rounding."""
+
+    def random_state(self) -> Any:
+        return None
+
+    def restore_random(self, state: Any) -> None:  # noqa: B027
+        """Does nothing for a framework with no global state."""
+
+    def seed_random(self, seed: int) -> None:  # noqa: B027
+        """Does nothing for a framework with no global state."""
+
+    def dtype_of(self, tensor: Tensor) -> str:
+        name = str(tensor.dtype).rpartition(".")[2].lower()
+        name = {"float64": "fp64", "float32": "fp32", "float16": "fp16", "bfloat16": "bf16"}.get(
+            name, name
+        )
+        if not name.startswith(("fp", "bf", "int", "uint", "bool")):
+            raise TypeError(f"{name} tensors cannot be checked; use fp64, fp32, fp16 or bf16")
+        return name
+
+    def refuses(self, error: Exception) -> bool:
+        text = str(error)
+        return isinstance(error, NotImplementedError) or any(one in text for one in self.refusals)
+
+
+@functools.cache
+def load(name: str) -> Framework:
+    framework: Framework = importlib.import_module(f"{__name__}.{name}_framework").FRAMEWORK
+    return framework
+
+
+def leaves(value: Any) -> list[Any]:
+    """What nested lists, tuples and dictionaries hold, but for None."""
+    if isinstance(value, Mapping):
+        value = list(value.values())
+    if isinstance(value, (list, tuple)):
+        return [leaf for item in value for leaf in leaves(item)]
+    return [] if value is None else [value]
+
+
+def of(values: Any) -> Framework:
+    """The framework of the tensors among the values."""
+    found = [
+        load(name)
+        for name in _NAMES
+        if name in sys.modules and any(map(load(name).is_tensor, leaves(values)))
+    ]
+    if len(found) != 1:
+        kinds = ", ".join(sorted({type(value).__name__ for value in leaves(values)})) or "nothing"
+        raise TypeError(
+            f"the inputs must be tensors of one of PyTorch, JAX and Paddle, not {kinds}"
+        )
+    return found[0]
+
+
+def summary(error: Exception) -> str:
+    """The first line of an error's message."""
+    return next((line.strip() for line in str(error).splitlines() if line.strip()), "")[:300]
+
+
+def random_state(framework: Framework) -> tuple[Any, Any, Any]:
+    """Python's, NumPy's and the framework's."""
+    numpy = sys.modules.get("numpy")
+    return random.getstate(), numpy and numpy.random.get_state(), framework.random_state()
+
+
+def restore_random(framework: Framework, state: tuple[Any, Any, Any]) -> None:
+    random.setstate(state[0])
+    if state[1] is not None:
+        sys.modules["numpy"].random.set_state(state[1])
+    framework.restore_random(state[2])
+
+
+def seed_random(framework: Framework, seed: int) -> None:
+    random.seed(seed)
+    if numpy := sys.modules.get("numpy"):
+        numpy.random.seed(seed)
+    framework.seed_random(seed)

@@ -1,0 +1,122 @@
+"""JAX's arrays and transformations."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import jax
+import jax.experimental
+import jax.numpy as jnp
+import numpy as np
+
+from .._calls import Buffer, Call, Layout, contiguous_strides
+from .._native import Unsupported
+from . import Autograd, Derivatives, Framework, Function, Injection, Tensor, numpy_buffers, summary
+
+#: What each pass is run through, such as `jax.jit`.
+Transform = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+class JaxAutograd(Autograd):
+    """Each pass is a pure function of the inputs, so the later ones run the forward again."""
+
+    def __init__(self, function: Function, call: Call, transform: Transform) -> None:
+        super().__init__(function, call)
+        self._passes = [transform(one) for one in (function, self._grads, self._second)]
+
+    def _grads(self, inputs: Sequence[Tensor], upstream: Sequence[Tensor]) -> list[Tensor]:
+        def weighted(leaves: Sequence[Tensor]) -> list[Tensor]:
+            outputs = self.function(self._with(inputs, leaves))
+            return [
+                outputs[i].astype(weight.dtype)
+                for i, weight in zip(self.weighted, upstream, strict=False)
+            ]
+
+        pull_back = jax.vjp(weighted, [inputs[i] for i in self.wrt])[1]
+        return list(pull_back(list(upstream))[0])
+
+    def _second(
+        self, inputs: Sequence[Tensor], upstream: Sequence[Tensor], directions: Sequence[Tensor]
+    ) -> Any:
+        def grads(leaves: Sequence[Tensor], weights: Sequence[Tensor]) -> list[Tensor]:
+            return self._grads(self._with(inputs, leaves), weights)
+
+        return jax.vjp(grads, [inputs[i] for i in self.wrt], list(upstream))[1](list(directions))
+
+    def _with(self, inputs: Sequence[Tensor], leaves: Sequence[Tensor]) -> list[Tensor]:
+        replaced = dict(zip(self.wrt, leaves, strict=False))
+        return [replaced.get(i, tensor) for i, tensor in enumerate(inputs)]
+
+    def forward(self, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        self._inputs = list(inputs)
+        return list(self._passes[0](self._inputs))
+
+    def backward(self, upstream: Sequence[Tensor]) -> Derivatives:
+        return list(self._passes[1](self._inputs, upstream))
+
+    def double_backward(
+        self, upstream: Sequence[Tensor], directions: Sequence[Tensor]
+    ) -> tuple[Derivatives, Derivatives]:
+        try:
+            grads2, jvps = self._passes[2](self._inputs, upstream, directions)
+        except (jax.errors.TracerArrayConversionError, jax.errors.ConcretizationTypeError) as error:
+            raise Unsupported(f"its backward cannot be differentiated: {summary(error)}") from error
+        return grads2, jvps
+
+
+class Jax(Framework):
+    name = "jax"
+    version = f"JAX {jax.__version__}"
+    refusals = (
+        "not implemented",
+        "UNIMPLEMENTED",
+        "do not support JVP",
+        "cannot be differentiated",
+        "can't apply forward-mode autodiff",
+        "Linearization failed",
+    )
+
+    def is_tensor(self, value: Any) -> bool:
+        return isinstance(value, jax.Array)
+
+    def layout_of(self, tensor: Tensor) -> Layout:
+        return Layout(contiguous_strides(tensor.shape))
+
+    def place_of(self, tensor: Tensor) -> Any:
+        return tensor.sharding if len(tensor.devices()) > 1 else next(iter(tensor.devices()))
+
+    def place(self, wanted: Any) -> Any:
+        return jax.devices(wanted)[0] if wanted is None or isinstance(wanted, str) else wanted
+
+    def load(self, buffer: Buffer, place: Any, layout: Layout) -> Tensor:
+        return jax.device_put(numpy_buffers.view(buffer, jnp.bfloat16).copy(), place)
+
+    def store(self, tensor: Tensor, buffer: Buffer) -> None:
+        with np.errstate(all="ignore"):
+            numpy_buffers.view(buffer, jnp.bfloat16)[...] = np.asarray(tensor)
+
+    def cast_like(self, tensor: Tensor, other: Tensor) -> Tensor:
+        return tensor.astype(other.dtype)
+
+    @contextlib.contextmanager
+    def working_on(self, call: Call) -> Iterator[None]:
+        enable_x64 = getattr(jax, "enable_x64", None) or jax.experimental.enable_x64
+        with enable_x64() if call.dtype == "fp64" else contextlib.nullcontext():
+            yield
+
+    def autograd(self, function: Function, call: Call, mode: str = "") -> Autograd:
+        if mode:
+            # The built-in device. On a GPU, JAX would use TF32 unasked.
+            precision = "tensorfloat32" if call.operand_bits > 0 else "highest"
+            jax.config.update("jax_default_matmul_precision", precision)
+        return JaxAutograd(function, call, jax.jit if mode == "jit" else lambda same: same)
+
+    def noisy(self, function: Function, call: Call, injection: Injection) -> Autograd:
+        from .jax_noise import Rounding
+
+        return JaxAutograd(function, call, Rounding(injection).transform)
+
+
+FRAMEWORK = Jax()

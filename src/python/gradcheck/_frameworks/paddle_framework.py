@@ -1,0 +1,268 @@
+"""PaddlePaddle's tensors, and its autograd in dynamic and static mode."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import paddle
+
+from .._calls import ITEM_SIZE, Buffer, Call, Layout, contiguous_strides, extent
+from .._native import Unsupported
+from . import Autograd, Derivatives, Framework, Function, Injection, Tensor, noise, numpy_buffers
+
+_DTYPES = {"fp64": "float64", "fp32": "float32", "fp16": "float16", "bf16": "bfloat16"}
+
+
+def _differentiate(
+    outputs: Derivatives, weights: Sequence[Tensor], inputs: Sequence[Tensor], again: bool = False
+) -> Derivatives:
+    pairs = [
+        (y, w if w.dtype == y.dtype else w.astype(y.dtype))
+        for y, w in zip(outputs, weights, strict=False)
+        if y is not None and not y.stop_gradient
+    ]
+    if not pairs:
+        return [None] * len(inputs)
+    ys, ws = map(list, zip(*pairs, strict=False))
+    if not paddle.in_dynamic_mode():
+        return list(paddle.static.gradients(ys, list(inputs), ws))
+    return list(
+        paddle.grad(ys, list(inputs), ws, retain_graph=True, create_graph=again, allow_unused=True)
+    )
+
+
+class DynamicAutograd(Autograd):
+    def forward(self, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        self._leaves = [inputs[i] for i in self.wrt if self.call.order > 0]
+        for leaf in self._leaves:
+            leaf.stop_gradient = False
+        # Paddle ignores the upstream gradient of an output that is an input, or another output.
+        self._outputs = [y if y.stop_gradient else paddle.assign(y) for y in self.function(inputs)]
+        return self._outputs
+
+    def backward(self, upstream: Sequence[Tensor], again: bool = False) -> Derivatives:
+        outputs = [self._outputs[i] for i in self.weighted]
+        return _differentiate(outputs, upstream, self._leaves, again)
+
+    def double_backward(
+        self, upstream: Sequence[Tensor], directions: Sequence[Tensor]
+    ) -> tuple[Derivatives, Derivatives]:
+        for weight in upstream:
+            weight.stop_gradient = False
+        grads = self.backward(upstream, again=True)
+        for grad in grads:
+            detached = grad is not None and grad.stop_gradient
+            if detached and (not paddle.in_dynamic_mode() or np.any(grad.numpy())):  # type: ignore[union-attr]
+                raise Unsupported("its backward cannot be differentiated")
+        both = _differentiate(grads, directions, [*self._leaves, *upstream])
+        return both[: len(self._leaves)], both[len(self._leaves) :]
+
+
+class StaticAutograd(Autograd):
+    """Each pass is a program, which runs the passes before it again from the same random state."""
+
+    def __init__(self, function: Function, call: Call) -> None:
+        super().__init__(function, call)
+        self._programs: dict[int, tuple[Any, Derivatives]] = {}
+
+    def _build(self, order: int, groups: Sequence[Sequence[Tensor]]) -> tuple[Any, Derivatives]:
+        program = paddle.static.Program()
+        with paddle.static.program_guard(program, paddle.static.Program()):
+            inputs, *weights = (
+                [
+                    paddle.static.data(f"t{i}_{j}", one.shape, one.dtype)
+                    for j, one in enumerate(group)
+                ]
+                for i, group in enumerate(groups)
+            )
+            traced = DynamicAutograd(self.function, self.call)
+            results: Derivatives = traced.forward(inputs)
+            if order == 1:
+                results = traced.backward(weights[0])
+            elif order == 2:
+                results = [one for part in traced.double_backward(*weights) for one in part]
+        return program, results
+
+    def _run(self, order: int, *groups: Sequence[Tensor]) -> Derivatives:
+        place = groups[0][0].place
+        feed = {
+            f"t{i}_{j}": one.numpy()
+            for i, group in enumerate(groups)
+            for j, one in enumerate(group)
+        }
+        paddle.set_rng_state(self._random)
+        paddle.enable_static()
+        try:
+            if order not in self._programs:
+                self._programs[order] = self._build(order, groups)
+            program, results = self._programs[order]
+            wanted = [result for result in results if result is not None]
+            executor = paddle.static.Executor(
+                paddle.CUDAPlace(0) if place.is_gpu_place() else paddle.CPUPlace()
+            )
+            with paddle.static.scope_guard(paddle.static.Scope()):
+                fetched = iter(executor.run(program, feed, wanted) if wanted else ())
+        finally:
+            paddle.disable_static()
+        return [None if result is None else paddle.to_tensor(next(fetched)) for result in results]
+
+    def forward(self, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        self._inputs = inputs
+        self._random = paddle.get_rng_state()
+        return self._run(0, inputs)
+
+    def backward(self, upstream: Sequence[Tensor]) -> Derivatives:
+        return self._run(1, self._inputs, upstream)
+
+    def double_backward(
+        self, upstream: Sequence[Tensor], directions: Sequence[Tensor]
+    ) -> tuple[Derivatives, Derivatives]:
+        both = self._run(2, self._inputs, upstream, directions)
+        return both[: len(self.wrt)], both[len(self.wrt) :]
+
+
+class NoisyAutograd(Autograd):
+    """Paddle has no hook around every operation. The noise is the function's real rounding error in
+    fp32, at nearby inputs, scaled to the size that is asked for.
+    """
+
+    def __init__(self, function: Function, call: Call, injection: Injection) -> None:
+        super().__init__(function, call)
+        self._injection = injection
+        self._random = np.random.default_rng(injection.seed)
+        self._exact, self._single, self._double = (
+            DynamicAutograd(function, call) for _ in range(3)
+        )
+
+    def _nearby(self, tensors: Sequence[Tensor], dtype: str, seed: int) -> list[Tensor]:
+        random = np.random.default_rng(seed)
+
+        def moved(tensor: Tensor) -> Tensor:
+            factors = 1 + 2.0**-12 * random.uniform(-1, 1, tensor.shape)
+            values = np.asarray(tensor.numpy() * factors, np.float32).astype(dtype)
+            return paddle.to_tensor(values, place=tensor.place)
+
+        return [moved(one) if one.is_floating_point() else one for one in tensors]
+
+    def _pass(self, method: str, *groups: Sequence[Tensor]) -> Derivatives:
+        def run(autograd: Autograd, given: Sequence[Sequence[Tensor]]) -> Derivatives:
+            results = getattr(autograd, method)(*given)
+            return [*results[0], *results[1]] if len(groups) == 2 else results
+
+        exact = run(self._exact, groups)
+        if self._injection.storage == 0:
+            return exact
+        seeds = self._random.integers(2**31, size=len(groups))
+        single, double = (
+            run(
+                autograd,
+                [
+                    self._nearby(group, dtype, seed)
+                    for group, seed in zip(groups, seeds, strict=False)
+                ],
+            )
+            for autograd, dtype in ((self._single, "float32"), (self._double, "float64"))
+        )
+        return [
+            None if value is None else self._disturbed(value, narrow, wide)
+            for value, narrow, wide in zip(exact, single, double, strict=False)
+        ]
+
+    def _disturbed(self, value: Tensor, single: Tensor, double: Tensor) -> Tensor:
+        exact = value.numpy()
+        with np.errstate(all="ignore"):
+            # A rounding of the model is the worst for its binade, about twice a real one.
+            error = 2 * (single.numpy() - double.numpy()) * self._injection.storage * 2.0**24
+            size = noise.deviation(self._injection, "library", exact, None) * (exact != 0)
+            shift = error + size * self._random.standard_normal(exact.shape)
+        return paddle.to_tensor(np.asarray(exact + np.nan_to_num(shift, posinf=0, neginf=0)))
+
+    def forward(self, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        return self._pass("forward", inputs)
+
+    def backward(self, upstream: Sequence[Tensor]) -> Derivatives:
+        return self._pass("backward", upstream)
+
+    def double_backward(
+        self, upstream: Sequence[Tensor], directions: Sequence[Tensor]
+    ) -> tuple[Derivatives, Derivatives]:
+        both = self._pass("double_backward", upstream, directions)
+        return both[: len(self.wrt)], both[len(self.wrt) :]
+
+
+class Paddle(Framework):
+    name = "paddle"
+    version = f"PaddlePaddle {paddle.__version__}"
+    strided = True
+    refusals = (
+        "is not registered",
+        "doesn't have any grad op",
+        "has no grad op",
+        "(Unimplemented)",
+        "UnimplementedError",
+    )
+
+    def is_tensor(self, value: Any) -> bool:
+        return isinstance(value, paddle.Tensor)
+
+    def layout_of(self, tensor: Tensor) -> Layout:
+        return Layout(tensor.strides)
+
+    def place_of(self, tensor: Tensor) -> Any:
+        return tensor.place
+
+    def place(self, wanted: Any) -> Any:
+        return paddle.set_device(wanted or paddle.get_device())
+
+    def load(self, buffer: Buffer, place: Any, layout: Layout) -> Tensor:
+        values = numpy_buffers.view(buffer, np.uint16)  # Paddle reads uint16 as bf16.
+        shape, strides = list(buffer.shape), list(layout.strides)
+        if values.size > 1 and strides != contiguous_strides(shape):
+            size = ITEM_SIZE[buffer.dtype]
+            gap = 0xFF if buffer.dtype in _DTYPES else 0  # NaN shows a kernel that ignores strides.
+            storage = np.full(extent(shape, strides) * size, gap, np.uint8).view(values.dtype)
+            spread = np.lib.stride_tricks.as_strided(
+                storage, shape, [size * one for one in strides]
+            )
+            spread[...] = values
+            # Elements that share memory cannot differ, as they do after a finite-difference step.
+            if spread.tobytes() == values.tobytes():
+                return paddle.as_strided(
+                    paddle.to_tensor(storage, place=place), shape, strides
+                ).detach()
+        return paddle.to_tensor(values.copy(), place=place)
+
+    def store(self, tensor: Tensor, buffer: Buffer) -> None:
+        if 0 not in buffer.shape:
+            if self.dtype_of(tensor) != buffer.dtype:
+                tensor = tensor.astype(_DTYPES.get(buffer.dtype, buffer.dtype))
+            numpy_buffers.view(buffer, np.uint16)[...] = tensor.numpy()
+
+    def cast_like(self, tensor: Tensor, other: Tensor) -> Tensor:
+        return tensor if tensor.dtype == other.dtype else tensor.astype(other.dtype)
+
+    @contextlib.contextmanager
+    def working_on(self, call: Call) -> Iterator[None]:
+        with paddle.enable_grad():
+            yield
+
+    def autograd(self, function: Function, call: Call, mode: str = "") -> Autograd:
+        return (StaticAutograd if mode == "static" else DynamicAutograd)(function, call)
+
+    def noisy(self, function: Function, call: Call, injection: Injection) -> Autograd:
+        return NoisyAutograd(function, call, injection)
+
+    def random_state(self) -> Any:
+        return paddle.get_rng_state()
+
+    def restore_random(self, state: Any) -> None:
+        paddle.set_rng_state(state)
+
+    def seed_random(self, seed: int) -> None:
+        paddle.seed(seed)
+
+
+FRAMEWORK = Paddle()

@@ -1,0 +1,188 @@
+"""PyTorch's tensors and autograd."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+
+from .._calls import ITEM_SIZE, Buffer, Call, Layout, extent, once
+from .._native import Unsupported
+from . import Autograd, Derivatives, Framework, Function, Injection, Tensor
+
+_DTYPES = {
+    "fp64": torch.float64,
+    "fp32": torch.float32,
+    "fp16": torch.float16,
+    "bf16": torch.bfloat16,
+    "int32": torch.int32,
+    "int64": torch.int64,
+    "bool": torch.bool,
+}
+
+
+def _view(buffer: Buffer) -> Tensor:
+    flat = torch.frombuffer(buffer.memory(), dtype=_DTYPES[buffer.dtype])
+    return flat.as_strided(buffer.shape, buffer.strides)
+
+
+def _differentiate(
+    outputs: Derivatives, weights: Sequence[Tensor], inputs: Sequence[Tensor], again: bool = False
+) -> Derivatives:
+    pairs = [
+        (y, w.to(y))
+        for y, w in zip(outputs, weights, strict=False)
+        if y is not None and y.requires_grad
+    ]
+    if not pairs:
+        return [None] * len(inputs)
+    ys, ws = zip(*pairs, strict=False)
+    grads = torch.autograd.grad(
+        ys, inputs, ws, retain_graph=True, create_graph=again, allow_unused=True
+    )
+    return [grad.to_dense() if grad is not None and grad.is_sparse else grad for grad in grads]
+
+
+def _refuses_second_derivative(grads: Derivatives) -> bool:
+    """Autograd takes both of these for a second derivative of zero, without a word."""
+    present = [grad for grad in grads if grad is not None]
+    if any(not grad.requires_grad and bool(grad.any()) for grad in present):
+        return True  # The backward ran outside autograd, as a Triton or C++ kernel does.
+    pending = [grad.grad_fn for grad in present]
+    seen = set()
+    while pending:
+        if (node := pending.pop()) is not None and node not in seen:
+            if node.name() == "torch::autograd::Error":
+                return True  # It is marked once_differentiable.
+            seen.add(node)
+            pending.extend(following for following, _ in node.next_functions)
+    return False
+
+
+class TorchAutograd(Autograd):
+    def forward(self, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        self._leaves = [inputs[i].requires_grad_() for i in self.wrt if self.call.order > 0]
+        self._outputs = self.function(inputs)
+        return self._outputs
+
+    def _grads(self, upstream: Sequence[Tensor], again: bool) -> Derivatives:
+        outputs = [self._outputs[i] for i in self.weighted]
+        return _differentiate(outputs, upstream, self._leaves, again)
+
+    def backward(self, upstream: Sequence[Tensor]) -> Derivatives:
+        # Some ops run another backward when it must be differentiable. This is the one of training.
+        return self._grads(upstream, again=False)
+
+    def double_backward(
+        self, upstream: Sequence[Tensor], directions: Sequence[Tensor]
+    ) -> tuple[Derivatives, Derivatives]:
+        upstream = [weight.requires_grad_() for weight in upstream]
+        try:
+            grads = self._grads(upstream, again=True)
+        except RuntimeError as error:
+            if "requires grad" in str(error):  # It calls .numpy(), or passes out=.
+                raise Unsupported("its backward cannot be differentiated") from error
+            raise
+        if _refuses_second_derivative(grads):
+            raise Unsupported("its backward cannot be differentiated")
+        both = _differentiate(grads, directions, [*self._leaves, *upstream])
+        return both[: len(self._leaves)], both[len(self._leaves) :]
+
+
+class Torch(Framework):
+    name = "torch"
+    version = f"PyTorch {torch.__version__}"
+    strided = True
+    mutable = True
+    refusals = ("not implemented", "differentiate twice", "support double backward")
+
+    def is_tensor(self, value: Any) -> bool:
+        return isinstance(value, torch.Tensor)
+
+    def layout_of(self, tensor: Tensor) -> Layout:
+        if tensor.layout != torch.strided:
+            raise TypeError("sparse tensors cannot be checked")
+        return Layout(tensor.stride(), tensor.storage_offset() % 64)
+
+    def place_of(self, tensor: Tensor) -> Any:
+        return tensor.device
+
+    def place(self, wanted: Any) -> Any:
+        return torch.device(wanted or ("cuda" if torch.cuda.is_available() else "cpu"))
+
+    def load(self, buffer: Buffer, place: Any, layout: Layout) -> Tensor:
+        dtype = _DTYPES[buffer.dtype]
+        if 0 in buffer.shape:
+            return torch.empty(buffer.shape, dtype=dtype, device=place)
+        values = _view(buffer)
+        size = layout.offset + extent(buffer.shape, layout.strides)
+        if size > values.numel():
+            # NaN in the gaps shows a kernel that ignores the strides.
+            gap = torch.nan if dtype.is_floating_point else 0
+            storage = torch.full([size], gap, dtype=dtype, device=place)
+        else:
+            storage = torch.empty([size], dtype=dtype, device=place)
+        tensor = storage.as_strided(buffer.shape, layout.strides, layout.offset).detach()
+        index = once(layout.strides)
+        tensor[index].copy_(values[index])
+        # Elements that share memory cannot differ, as they do after a finite-difference step.
+        if list(layout.strides) != list(buffer.strides):
+            bits = getattr(torch, f"int{8 * ITEM_SIZE[buffer.dtype]}")
+            if not torch.equal(tensor.view(bits).cpu(), values.view(bits)):
+                return values.to(place, copy=True)
+        return tensor
+
+    def store(self, tensor: Tensor, buffer: Buffer) -> None:
+        if 0 not in buffer.shape:
+            index = once(buffer.strides)
+            _view(buffer)[index].copy_(tensor.detach()[index])
+
+    def cast_like(self, tensor: Tensor, other: Tensor) -> Tensor:
+        return tensor.to(other.dtype)
+
+    @contextlib.contextmanager
+    def working_on(self, call: Call) -> Iterator[None]:
+        with torch.inference_mode(False), torch.enable_grad():
+            yield
+
+    def autograd(self, function: Function, call: Call, mode: str = "") -> Autograd:
+        if mode:
+            # The built-in device. On a GPU, cuDNN would use TF32 unasked.
+            torch.backends.cudnn.allow_tf32 = call.operand_bits > 0
+            torch.backends.cuda.matmul.allow_tf32 = call.operand_bits > 0
+        if mode == "compile":
+            function = _compiled(function)
+        return TorchAutograd(function, call)
+
+    def noisy(self, function: Function, call: Call, injection: Injection) -> Autograd:
+        from .torch_noise import NoisyAutograd
+
+        return NoisyAutograd(function, call, injection)
+
+    def random_state(self) -> Any:
+        gpus = torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else []
+        return torch.get_rng_state(), gpus
+
+    def restore_random(self, state: Any) -> None:
+        torch.set_rng_state(state[0])
+        torch.cuda.set_rng_state_all(state[1])
+
+    def seed_random(self, seed: int) -> None:
+        torch.manual_seed(seed)
+
+
+def _compiled(function: Function) -> Function:
+    import torch._functorch.config
+
+    # A backward runs several times, so it may not reuse the memory of what the forward saved.
+    torch._functorch.config.donated_buffer = False
+    # Every call shares one code object, and past a few variants of it Dynamo would run it eagerly.
+    torch.compiler.reset()
+    torch._dynamo.config.cache_size_limit = 256
+    compiled: Function = torch.compile(function, fullgraph=True, dynamic=False)
+    return compiled
+
+
+FRAMEWORK = Torch()

@@ -1,0 +1,96 @@
+"""The verdict of a check."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from . import _native
+
+
+@dataclass(frozen=True)
+class Element:
+    """One element of a tensor, and how much of its error budget it used."""
+
+    index: tuple[int, ...]
+    got: float
+    want: float
+    budget: float
+    budget_used: float
+
+
+@dataclass(frozen=True)
+class TensorResult:
+    """The verdict on one tensor: `y`, `grad.x`, `grad2.x` or `jvp.y`."""
+
+    name: str
+    order: int
+    status: str
+    #: "precise", "estimated" or "fd".
+    oracle: str
+    message: str
+    elements: int
+    compared: int
+    failed: int
+    worst: Element | None
+    #: The smallest relative error of the whole tensor that would have been caught.
+    sensitivity: float | None
+    diagnosis: tuple[str, ...]
+
+
+def _tensor_result(record: dict[str, Any]) -> TensorResult:
+    worst = record.get("worst")
+    numbers = ("got", "want", "budget", "budget_used")
+    return TensorResult(
+        **{key: record[key] for key in ("name", "order", "status", "oracle")},
+        **{key: record[key] for key in ("elements", "compared", "failed")},
+        message=record.get("message", ""),
+        worst=worst and Element(tuple(worst["index"]), *(float(worst[key]) for key in numbers)),
+        sensitivity=None if record["sensitivity"] is None else float(record["sensitivity"]),
+        diagnosis=tuple(finding["text"] for finding in record.get("diagnosis", ())),
+    )
+
+
+class Result:
+    """The verdict on a function. It is true if it is `ok`, and prints as a short report."""
+
+    def __init__(self, answer: dict[str, Any], spec: Callable[[], str]) -> None:
+        self._text: str = answer["text"]
+        self._report: str = answer["report"]
+        self._spec = spec
+        record = json.loads(self._report)["results"][0]
+        #: Everything that was asked for was checked and passed, as `--strict` requires.
+        self.ok: bool = answer["ok"]
+        #: "pass", "fail", "crash", "inconclusive" or "unsupported".
+        self.status: str = record["status"]
+        self.message: str = record["message"]
+        self.tensors: tuple[TensorResult, ...] = tuple(map(_tensor_result, record["tensors"]))
+
+    def __getitem__(self, name: str) -> TensorResult:
+        """The tensor of that name, as in `result["grad.x"]`."""
+        by_name = {tensor.name: tensor for tensor in self.tensors}
+        if name not in by_name:
+            raise KeyError(f"no tensor {name!r}; there are {', '.join(by_name)}")
+        return by_name[name]
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __repr__(self) -> str:
+        return self._text.rstrip()
+
+    def save_json(self, path: str | os.PathLike[str]) -> None:
+        """Writes the report that `gradcheck run --json` would."""
+        Path(path).write_text(self._report, encoding="utf-8")
+
+    def save_html(self, path: str | os.PathLike[str]) -> None:
+        """Writes the page that `gradcheck run --html` would."""
+        Path(path).write_text(_native.call("html", report=self._report), encoding="utf-8")
+
+    def save_spec(self, path: str | os.PathLike[str]) -> None:
+        """Writes a spec of the same inputs, upstream gradients and directions."""
+        Path(path).write_text(self._spec(), encoding="utf-8")
