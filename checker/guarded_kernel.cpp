@@ -12,6 +12,9 @@ namespace gradcheck {
 namespace {
 
 std::string describe(Hits hits, const Shape& shape) {
+    if (element_count(shape) == 1) {
+        return "its only element";
+    }
     return fmt::format("{} of {} elements, the first at {}", hits.count, element_count(shape),
                        to_string(unravel(hits.first, shape)));
 }
