@@ -96,17 +96,15 @@ std::string passing_text(const TensorResult& tensor) {
 }
 
 std::string failing_text(const TensorResult& tensor, DType dtype) {
-    std::string text = tensor.failed > 0 ? fmt::format("{} of {} failed", tensor.failed,
-                                                       counted(tensor.elements, "element"))
-                                         : "failed";
-    text += fmt::format(" ({}{})\n", tensor.rule.empty() ? "" : printable(tensor.rule) + " rule, ",
-                        tensor.oracle == name(Oracle::precise)
-                            ? policy_in_words(tensor.precision, dtype)
-                            : printable(tensor.oracle) + " oracle");
-    // The element rule's own message says no more than the line on the worst element.
-    if (tensor.rule != "element" || tensor.worst.empty()) {
-        text += indented(tensor.message, "    ");
+    const std::string count =
+        fmt::format("{} of {}", tensor.failed, counted(tensor.elements, "element"));
+    std::string text = printable(tensor.message.empty() ? "failed" : tensor.message);
+    if (tensor.failed > 0 && text.find(count) == std::string::npos) {
+        text += "; " + count;
     }
+    text += fmt::format(" ({})\n", tensor.oracle == name(Oracle::precise)
+                                       ? policy_in_words(tensor.precision, dtype)
+                                       : printable(tensor.oracle) + " oracle");
     if (!tensor.worst.empty()) {
         const Element& worst = tensor.worst.front();
         text += fmt::format("    worst at {}: got {}, want {}, budget {:.3g}{}\n",

@@ -47,6 +47,13 @@ pip_install() {
     python3 -m pip install --quiet --disable-pip-version-check "$@" >&2
 }
 
+# from_conda_forge FOLDER PACKAGE...
+from_conda_forge() {
+    has micromamba || die "This suite needs micromamba, to install: ${*:2}"
+    note "Installing in $1: ${*:2}"
+    micromamba create --yes --quiet --prefix "$1" --channel conda-forge "${@:2}" >&2
+}
+
 # Whatever supplies a dependency will do, so each is looked for before its package is installed.
 install_build_dependencies() {
     local debian conda probe missing=() missing_in_conda=()

@@ -2,12 +2,6 @@ summary='the onednn, opencl and cuda devices'
 apt_packages=(ocl-icd-opencl-dev opencl-clhpp-headers pocl-opencl-icd)
 meson_options=(-Donednn=enabled -Dopencl=enabled -Dcuda=enabled)
 
-from_conda_forge() {
-    has micromamba || die "The devices suite needs micromamba, to install: ${*:2}"
-    note "Installing in $1: ${*:2}"
-    micromamba create --yes --quiet --prefix "$1" --channel conda-forge "${@:2}" >&2
-}
-
 prepare() {
     [[ -d $deps/onednn/include ]] || from_conda_forge "$deps/onednn" 'onednn>=3.9,<4'
     if ! has nvcc && [[ ! -x /usr/local/cuda/bin/nvcc ]]; then

@@ -5,7 +5,7 @@ import xml.etree.ElementTree as ET
 
 import jsonschema
 import pytest
-from cases import HOSTILE, recorded, refused, tanh, without_timings, wrong
+from small_cases import HOSTILE, recorded, refused, tanh, without_timings, wrong
 
 FORMATS = ("json", "html", "junit", "markdown")
 

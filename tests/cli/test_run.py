@@ -8,7 +8,7 @@ import signal
 import subprocess
 
 import pytest
-from cases import HOSTILE, keys_of, recorded, refused, tanh, without_timings, wrong
+from small_cases import HOSTILE, keys_of, recorded, refused, tanh, without_timings, wrong
 
 
 def test_the_required_cases_pass(gradcheck):
@@ -81,7 +81,7 @@ def test_one_bad_spec_stops_all(gradcheck):
 def test_failures_come_last_with_their_worst_element(gradcheck):
     printed = gradcheck("run", gradcheck.spec(wrong(), tanh()), status=1).stdout
     failure = printed[printed.index("FAIL suite/wrong on recorded in fp32") :]
-    assert "y: 1 of 3 elements failed" in failure
+    assert "y: 1 of 3 elements" in failure
     assert "worst at [2]: got 1.5, want 1, budget" in failure
     assert "tanh" not in failure
     assert "\x1b" not in printed

@@ -4,8 +4,8 @@ import json
 import shutil
 
 import pytest
-from cases import HOSTILE, refused, tanh, wrong
 from playwright.sync_api import expect, sync_playwright
+from small_cases import HOSTILE, refused, tanh, wrong
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 import yaml
-from cases import tanh
+from small_cases import tanh
 
 # Runs a job at once, or each task of an array.
 SBATCH = """#!/bin/sh
@@ -30,7 +30,7 @@ def examples(gradcheck):
 
 @pytest.fixture
 def shell(gradcheck):
-    """Runs a script in a project that has specs and a baseline. In the end it must have a report."""
+    """Runs a script in a project with specs and a baseline, which must end up with a report."""
     folder = gradcheck.folder
     (folder / "specs").mkdir()
     gradcheck.spec(*(tanh(f"c{i}") for i in range(5)), name="specs/suite")
