@@ -1,4 +1,5 @@
 summary='the command, run as a user would'
 light=true
+! $all || apt_packages=(locales)
 
 run() { run_pytest tests/cli; }

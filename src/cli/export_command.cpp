@@ -1,3 +1,4 @@
+#include "checker/available_memory.hpp"
 #include "checker/inputs.hpp"
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
@@ -72,6 +73,16 @@ std::string save(const fs::path& folder, const std::string& group, const std::st
     return relative;
 }
 
+void require_memory(Case spec, DType dtype, int order) {
+    spec.order = std::min(spec.order, order);
+    const double needed = memory_estimate(resolve(spec, dtype));
+    if (needed > available_memory()) {
+        throw Error(
+            fmt::format("{} needs about {:.3g} GB of memory, more than this machine has free",
+                        spec.id, needed / 1e9));
+    }
+}
+
 void export_case(const Case& original, DType dtype, const CheckOptions& options,
                  const fs::path& folder) {
     const auto [call, frame] = reference(original, dtype, options);
@@ -124,6 +135,7 @@ int export_command(const ExportOptions& options) {
             throw Error("no case with tensors is selected, so nothing was exported");
         }
         for (const auto& [spec, dtype, folder] : exports) {
+            require_memory(*spec, dtype, checking.order);
             fs::create_directories(folder);
             export_case(*spec, dtype, checking, folder);
             print(reports::printable((folder / "spec.json").string()) + "\n");

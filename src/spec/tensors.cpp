@@ -223,8 +223,11 @@ TensorSpec TensorReader::read(const Field& field, const TensorRole& role) {
         if (!tensor.dtype && !is_floating(given.dtype()) && !role.floating) {
             tensor.dtype = given.dtype();
         }
-        for (Index i = 0; tensor.dtype && i < given.size(); ++i) {
-            check_fits(*source, *tensor.dtype, given.at(i));
+        if (tensor.dtype && !fitting_.contains({given.data(), *tensor.dtype})) {
+            for (const double value : given.values()) {
+                check_fits(*source, *tensor.dtype, value);
+            }
+            fitting_.emplace(given.data(), *tensor.dtype);
         }
     } else if (source && source->key() == "constant") {
         tensor.source = Source::constant;

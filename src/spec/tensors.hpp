@@ -5,6 +5,7 @@
 #include <gradcheck/case.hpp>
 
 #include <map>
+#include <set>
 
 namespace gradcheck::spec {
 
@@ -34,6 +35,7 @@ class TensorReader {
 
     std::map<const void*, Tensor> lists_;
     std::map<std::pair<std::string, bool>, Tensor> files_;
+    std::set<std::pair<const void*, DType>> fitting_; ///< Data that is known to fit a dtype.
 };
 
 } // namespace gradcheck::spec

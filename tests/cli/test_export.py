@@ -98,3 +98,8 @@ def test_export_stays_in_its_folder(gradcheck):
 def test_export_names_a_folder_that_it_cannot_write(gradcheck):
     name = gradcheck.spec(LINEAR)
     assert "cannot write" in gradcheck("export", name, "--out", name, status=2).stderr
+
+
+def test_export_refuses_a_case_too_large_for_the_machine(gradcheck):
+    huge = {**LINEAR, "inputs": {"x": {"shape": [2**16, 2**17]}, "w": {"shape": [2**16, 2**17]}}}
+    assert "GB" in gradcheck("export", gradcheck.spec(huge), "--out", "out", status=2).stderr

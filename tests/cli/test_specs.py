@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import subprocess
 
 import jsonschema
 import numpy as np
@@ -376,3 +377,15 @@ def test_a_version_1_report_is_still_read(gradcheck):
     assert frozen["summary"]["fail"] == 1
     assert holds(again["summary"], frozen["summary"])
     assert holds(again["results"], frozen["results"])
+
+
+def test_a_locale_with_a_decimal_comma_changes_nothing(gradcheck):
+    build = ["localedef", "-i", "de_DE", "-f", "UTF-8", gradcheck.folder / "de_DE.UTF-8"]
+    if not os.path.exists("/usr/share/i18n/locales/de_DE"):
+        pytest.skip("needs the package 'locales'")
+    subprocess.run(build, check=True)
+    german = {**os.environ, "LOCPATH": str(gradcheck.folder), "LC_ALL": "de_DE.UTF-8"}
+    assert subprocess.check_output(["locale", "decimal_point"], env=german) == b",\n"
+    name = gradcheck.spec({**x(shape=[9]), "sweep": {"inputs.x.uniform": [[0.5, 1.5]]}})
+    results = json.loads(gradcheck("run", name, "--json", "-", env=german).stdout)["results"]
+    assert [(r["case"], r["dtype"], r["tensors"]) for r in results] == verdicts(gradcheck, name)
