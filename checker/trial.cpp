@@ -4,6 +4,7 @@
 #include "checker/ties.hpp"
 
 #include <algorithm>
+#include <unordered_set>
 
 namespace gradcheck {
 namespace {
@@ -29,6 +30,24 @@ TensorResult undrawn(const Slot& slot, const Precision& precision) {
             .precision = precision,
             .shape = slot.shape,
             .elements = element_count(slot.shape)};
+}
+
+/// Whether some tensor has few distinct values. The roundings of a sum then add up.
+bool is_repetitive(const Frame& data) {
+    const auto has_few_values = [](const Tensor& tensor) {
+        if (!tensor || !is_floating(tensor.dtype())) {
+            return false;
+        }
+        const Index samples = std::min<Index>(tensor.size(), 128);
+        std::unordered_set<double> values;
+        for (Index i = 0; i < samples; ++i) {
+            values.insert(tensor.at(i * tensor.size() / samples));
+        }
+        return 2 * std::ssize(values) < samples;
+    };
+    return std::ranges::any_of(data.inputs, has_few_values) ||
+           std::ranges::any_of(data.grad_outputs, has_few_values) ||
+           std::ranges::any_of(data.directions, has_few_values);
 }
 
 } // namespace
@@ -94,6 +113,7 @@ std::vector<TensorResult> Trial::judge(const Frame& got, int order, const Standa
         return results;
     }
     confirm(*oracle, order, standard);
+    const bool repetitive = is_repetitive(data_.frame);
     for (int pass = 0; pass <= order; ++pass) {
         const std::vector<Truth>& truths =
             oracle->truths(pass, standard.precisions[pass], standard.fused);
@@ -106,7 +126,8 @@ std::vector<TensorResult> Trial::judge(const Frame& got, int order, const Standa
             TensorResult& verdict = verdicts[i] = judge_elements(
                 truth.slot, got[truth.slot], truth.expected, standard.precisions[pass]);
             verdict.longest_sum = truth.lineage.longest_sum;
-            verdict.fewest_sums = truth.lineage.fewest_sums;
+            verdict.fewest_sums =
+                repetitive && !data_.independent.at(pass) ? 0 : truth.lineage.fewest_sums;
             if (verdict.status == Status::fail && !confirmed_whole_ &&
                 !confirm_element(*oracle, truth, ravel(verdict.worst[0].index, verdict.shape))) {
                 verdict.message += " (the worst is too costly to confirm at 50 digits; a smaller "

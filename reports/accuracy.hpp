@@ -4,11 +4,18 @@
 
 #include <optional>
 
+// Whether the error of a passing tensor changed materially. docs/ci.md gives the rule and the
+// measurements behind it.
+
 namespace gradcheck::reports {
 
-/// How many times `after`'s error is `before`'s, for two passes of one tensor; or none, if a
-/// reordered sum or the luck of rounding could explain the growth. docs/ci.md gives the rule and
-/// the measurements behind it.
-std::optional<double> material_growth(const TensorResult& before, const TensorResult& after);
+/// How many times larger the error became; or none, if a reordered sum or the luck of rounding
+/// could explain it.
+std::optional<double> material_growth(const TensorResult& before, const TensorResult& after,
+                                      DType dtype);
+
+/// How many times smaller the error became; or none, if luck could explain it.
+std::optional<double> material_decline(const TensorResult& before, const TensorResult& after,
+                                       DType dtype);
 
 } // namespace gradcheck::reports

@@ -87,15 +87,15 @@ std::string transition(Status before, Status after, const std::string& why) {
                        why.empty() || after == Status::pass ? "" : " (" + why + ")");
 }
 
-void compare_accuracy(const TensorResult& before, const TensorResult& after, Remarks& remarks) {
+void compare_accuracy(const TensorResult& before, const TensorResult& after, DType dtype,
+                      Remarks& remarks) {
     const auto remark = [&](double factor, const char* direction) {
-        return fmt::format("error {}{}, relative RMS {:.2g} to {:.2g}",
-                           std::isfinite(factor) ? fmt::format("{:.3g} times ", factor) : "",
+        return fmt::format("error {:.3g} times {}, relative RMS {:.2g} to {:.2g}", factor,
                            direction, before.rms_relative, after.rms_relative);
     };
-    if (const auto growth = material_growth(before, after)) {
+    if (const auto growth = material_growth(before, after, dtype)) {
         remarks.add(worse, remark(*growth, "larger"), after.name);
-    } else if (const auto decline = material_growth(after, before)) {
+    } else if (const auto decline = material_decline(before, after, dtype)) {
         remarks.add(better, remark(*decline, "smaller"), after.name);
     }
 }
@@ -112,9 +112,8 @@ void compare_judged(const TensorResult& before, const TensorResult& after, DType
                                 policy_in_words(after.precision, dtype)),
                     after.name);
     }
-    if (before.status == Status::pass && after.status == Status::pass &&
-        before.oracle == after.oracle) {
-        compare_accuracy(before, after, remarks);
+    if (before.status == Status::pass && after.status == Status::pass) {
+        compare_accuracy(before, after, dtype, remarks);
     } else if (before.status == Status::pass && after.status != Status::pass) {
         remarks.add(broken, transition(before.status, after.status, after.message), after.name);
     }

@@ -9,6 +9,9 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
 
+# These need more tools, so they run only when they are named.
+collect_ignore = ["browser", "ci_examples", "python"]
+
 
 class Gradcheck:
     """The program, started in a test's own folder."""

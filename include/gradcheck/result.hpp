@@ -78,7 +78,7 @@ struct TensorResult {
     /// serial implementation, the output's rounding included.
     double rms_sigma = 0;
     /// Of the sums that the tensor depends on, which a kernel may reorder: the most terms in one,
-    /// and the fewest that one reduction yields. Both are 0 if there is no sum.
+    /// and the fewest that one reduction yields (0 on repetitive data). With no sum, both are 0.
     Index longest_sum = 0;
     Index fewest_sums = 0;
     std::array<Index, histogram_edges.size() + 1> histogram{};

@@ -180,7 +180,10 @@ template <class Summation> void track(const Summation& summation, const Body& te
 template <class Summation>
 Array accumulate(const Summation& summation, const Body& terms, Shape shape) {
     Body result = Body::blank(*terms.arithmetic, std::move(shape));
-    result.lineage = terms.lineage.summed(summation.longest(), result.size);
+    // The running totals of one line share their errors, and count as one sum.
+    const Index sharing =
+        std::is_same_v<Summation, RunningSum> ? std::max<Index>(summation.longest(), 1) : 1;
+    result.lineage = terms.lineage.summed(summation.longest(), result.size / sharing);
     with_number(result, [&]<class T>(T) {
         // Floats are added in fp64, so that a long sum neither drifts nor overflows on the way.
         using Total = std::conditional_t<std::is_same_v<T, float>, double, T>;

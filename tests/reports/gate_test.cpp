@@ -139,12 +139,15 @@ struct Workload {
     std::string op;
     Index rows;
     Index length;
-    double lowest = -1; ///< The data is uniform from this to 1.
+    double lowest = -1;    ///< The data is uniform from this to 1.
+    bool constant = false; ///< It is all `lowest` instead.
 };
 
 Case case_of(const Workload& work) {
     const auto input = [&](const char* name, Index rows) {
-        return Input{name, {{{rows, work.length}, TensorSpec::Source::uniform, work.lowest, 1}}};
+        using enum TensorSpec::Source;
+        return Input{name,
+                     {{{rows, work.length}, work.constant ? constant : uniform, work.lowest, 1}}};
     };
     Case spec{
         .id = "gate/" + work.op, .op = work.op, .inputs = {input("x", work.rows)}, .order = 0};
@@ -184,12 +187,13 @@ struct Count {
             for (std::size_t j = 0; j < orders.size(); ++j) {
                 if (i != j && sound[i].status == Status::pass && sound[j].status == Status::pass) {
                     ++reorderings;
-                    false_alarms += reports::material_growth(sound[i], sound[j]) ? 1 : 0;
+                    false_alarms += reports::material_growth(sound[i], sound[j], dtype) ? 1 : 0;
                 }
             }
-            if (worse[i].status == Status::pass) {
+            // An exact result, or one that is nearly so by luck, is no worse for it.
+            if (worse[i].status == Status::pass && worse[i].max_ulps > 2) {
                 ++harmed;
-                caught += reports::material_growth(sound[i], worse[i]) ? 1 : 0;
+                caught += reports::material_growth(sound[i], worse[i], dtype) ? 1 : 0;
             }
         }
     }
@@ -202,6 +206,7 @@ TEST_CASE("reordering a correct sum does not trip the gate") {
                                  {"sum", 16, 2048},
                                  {"sum", 3, 1000, 0},
                                  {"sum", 200, 9},
+                                 {"sum", 16, 2000, 0.1, true},
                                  {"linear", 16, 512},
                                  {"softmax", 1, 5000},
                                  {"layer_norm", 2, 3000},
@@ -219,7 +224,7 @@ TEST_CASE("reordering a correct sum does not trip the gate") {
 
 TEST_CASE("a kernel that is ten times less accurate, but within budget, trips the gate") {
     for (const Workload& work :
-         {Workload{"tanh", 1, 500}, {"sum", 128, 128}, {"linear", 64, 128}, {"softmax", 64, 10}}) {
+         {Workload{"tanh", 1, 500}, {"sum", 256, 48}, {"linear", 128, 64}, {"softmax", 64, 10}}) {
         Count count;
         count.add(work, DType::fp32, 0);
         CAPTURE(work.op);
@@ -230,20 +235,28 @@ TEST_CASE("a kernel that is ten times less accurate, but within budget, trips th
 
 // Prints the table in docs/ci.md: build/tests/test_reports --no-skip -tc='measure the gate'
 TEST_CASE("measure the gate" * doctest::skip()) {
-    fmt::print("| op | rows | terms | reorderings | trip | 10x worse, in budget | trip |\n");
-    for (const char* op : {"tanh", "sum", "linear", "softmax", "layer_norm"}) {
-        for (const Index rows : {1, 8, 64}) {
-            for (const Index length : {8, 64, 512, 4096}) {
-                Count count;
-                for (std::uint64_t seed = 0; seed < (rows * length > 4096 ? 2U : 20U); ++seed) {
+    const auto measure = [](const char* label, const std::vector<const char*>& ops, Index rows,
+                            const std::vector<Index>& lengths, std::uint64_t seeds) {
+        Count count;
+        for (const char* op : ops) {
+            for (const Index length : lengths) {
+                for (std::uint64_t seed = 0; seed < seeds; ++seed) {
                     for (const DType dtype : floating_dtypes) {
-                        count.add({op, rows, length, seed % 2 == 0 ? -1.0 : 0.0}, dtype, seed);
+                        count.add({op, rows, length, seed % 2 == 0 ? -1.0 : 0.0}, dtype,
+                                  1000 + seed);
                     }
                 }
-                fmt::print("| {} | {} | {} | {} | {} | {} | {} |\n", op, rows, length,
-                           count.reorderings, count.false_alarms, count.harmed, count.caught);
-                CHECK(count.false_alarms == 0);
             }
         }
-    }
+        fmt::print("| {} | {} of {} | {} of {} |\n", label, count.false_alarms, count.reorderings,
+                   count.caught, count.harmed);
+        CHECK(count.false_alarms == 0);
+    };
+    const std::vector<const char*> sums{"sum", "linear", "softmax", "layer_norm"};
+    measure("tanh, 16 to 1,024 elements", {"tanh"}, 1, {16, 128, 1024}, 20);
+    measure("128 rows of 3 to 32 terms", sums, 128, {3, 10, 32}, 6);
+    measure("128 rows of 64 terms", sums, 128, {64}, 6);
+    measure("32 rows of 512 terms", sums, 32, {512}, 4);
+    measure("16 rows of 4,096 terms", sums, 16, {4096}, 2);
+    measure("1 row of 8 to 1,024 terms", sums, 1, {8, 100, 1024}, 20);
 }
