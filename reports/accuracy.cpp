@@ -50,6 +50,13 @@ bool grew_by(double factor, const TensorResult& before, const TensorResult& afte
     return independent_errors(after) >= fewest_for_a_ratio && growth > factor * luck(after);
 }
 
+/// Adding n terms serially is up to 0.5 sqrt(n) times less accurate than adding them pairwise, and
+/// 0.7 sqrt(n) times for a sum so short that one order may be exact.
+double by_reordering(const TensorResult& tensor) {
+    const double root = std::sqrt(static_cast<double>(tensor.longest_sum));
+    return std::max(0.6 * root, std::clamp(root, least_growth, 6.0));
+}
+
 bool exceeds_any_order(const TensorResult& tensor) {
     if (independent_errors(tensor) == 0) {
         // On repetitive data only the worst case holds, which is half of the budget.
@@ -62,12 +69,10 @@ bool exceeds_any_order(const TensorResult& tensor) {
 
 std::optional<double> material_growth(const TensorResult& before, const TensorResult& after,
                                       DType dtype) {
-    // Adding n terms serially is about 0.7 sqrt(n) times less accurate than adding them exactly.
-    const double by_reordering = std::sqrt(static_cast<double>(after.longest_sum));
     const double growth = growth_of(before, after);
     const bool material = growth >= least_growth &&
                           (exceeds_any_order(after) ||
-                           grew_by(std::max(least_growth, by_reordering), before, after, dtype));
+                           grew_by(by_reordering(after), before, after, dtype));
     return material ? std::optional(growth) : std::nullopt;
 }
 

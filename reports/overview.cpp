@@ -35,9 +35,11 @@ std::map<Cause, Gap> gaps_of(const Report& report) {
             continue;
         }
         bool explained = result.status != Status::inconclusive;
+        std::map<Status, std::string> reasons; // The first tensor's stands for the rest.
         for (const TensorResult& tensor : result.tensors) {
             if (is_unchecked(tensor.status)) {
-                gap(tensor.status, tensor.message).tensors.insert(tensor.name);
+                const auto reason = reasons.try_emplace(tensor.status, tensor.message).first;
+                gap(tensor.status, reason->second).tensors.insert(tensor.name);
                 explained = true;
             }
         }

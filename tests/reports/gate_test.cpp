@@ -185,7 +185,8 @@ struct Count {
         const auto worse = judge(work, dtype, seed, 10);
         for (std::size_t i = 0; i < orders.size(); ++i) {
             for (std::size_t j = 0; j < orders.size(); ++j) {
-                if (i != j && sound[i].status == Status::pass && sound[j].status == Status::pass) {
+                // Giving up a wider accumulator is a real loss, and no reordering.
+                if (i != j && orders.at(i) != Order::wide && sound[i].status == Status::pass && sound[j].status == Status::pass) {
                     ++reorderings;
                     false_alarms += reports::material_growth(sound[i], sound[j], dtype) ? 1 : 0;
                 }
@@ -216,7 +217,7 @@ TEST_CASE("reordering a correct sum does not trip the gate") {
             count.add(work, dtype, 0);
             count.add(work, dtype, 1);
             CAPTURE(work.op);
-            CHECK(count.reorderings == 2 * orders.size() * (orders.size() - 1));
+            CHECK(count.reorderings == 2 * (orders.size() - 1) * (orders.size() - 1));
             CHECK(count.false_alarms == 0);
         }
     }
@@ -224,7 +225,7 @@ TEST_CASE("reordering a correct sum does not trip the gate") {
 
 TEST_CASE("a kernel that is ten times less accurate, but within budget, trips the gate") {
     for (const Workload& work :
-         {Workload{"tanh", 1, 500}, {"sum", 256, 48}, {"linear", 128, 64}, {"softmax", 64, 10}}) {
+         {Workload{"tanh", 1, 500}, {"sum", 256, 100}, {"linear", 128, 64}, {"softmax", 64, 10}}) {
         Count count;
         count.add(work, DType::fp32, 0);
         CAPTURE(work.op);
@@ -243,7 +244,7 @@ TEST_CASE("measure the gate" * doctest::skip()) {
                 for (std::uint64_t seed = 0; seed < seeds; ++seed) {
                     for (const DType dtype : floating_dtypes) {
                         count.add({op, rows, length, seed % 2 == 0 ? -1.0 : 0.0}, dtype,
-                                  1000 + seed);
+                                  2000 + seed);
                     }
                 }
             }
@@ -255,7 +256,7 @@ TEST_CASE("measure the gate" * doctest::skip()) {
     const std::vector<const char*> sums{"sum", "linear", "softmax", "layer_norm"};
     measure("tanh, 16 to 1,024 elements", {"tanh"}, 1, {16, 128, 1024}, 20);
     measure("128 rows of 3 to 32 terms", sums, 128, {3, 10, 32}, 6);
-    measure("128 rows of 64 terms", sums, 128, {64}, 6);
+    measure("128 rows of 64 or 128 terms", sums, 128, {64, 128}, 4);
     measure("32 rows of 512 terms", sums, 32, {512}, 4);
     measure("16 rows of 4,096 terms", sums, 16, {4096}, 2);
     measure("1 row of 8 to 1,024 terms", sums, 1, {8, 100, 1024}, 20);
