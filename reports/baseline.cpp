@@ -67,6 +67,23 @@ class Remarks {
         }
     }
 
+    /// Of several tensors' changes in accuracy, only the largest is told in figures.
+    void add_accuracy(Change::Kind kind, double factor, const TensorResult& before,
+                      const TensorResult& after) {
+        auto& remarks = remarks_[kind];
+        std::vector<std::string> tensors =
+            remarks.empty() ? std::vector<std::string>{} : remarks.begin()->second;
+        tensors.push_back(after.name);
+        if (factor > largest_factor_[kind]) {
+            largest_factor_[kind] = factor;
+            remarks = {{fmt::format("error up to {:.3g} times {} (relative RMS {:.2g} to {:.2g})",
+                                    factor, kind == worse ? "larger" : "smaller",
+                                    before.rms_relative, after.rms_relative),
+                        {}}};
+        }
+        remarks.begin()->second = tensors;
+    }
+
     void append_to(std::vector<Change>& changes, const Result& result) const {
         for (const auto& [kind, remarks] : remarks_) {
             std::vector<std::string> parts;
@@ -80,6 +97,7 @@ class Remarks {
 
   private:
     std::map<Change::Kind, std::map<std::string, std::vector<std::string>>> remarks_;
+    std::map<Change::Kind, double> largest_factor_;
 };
 
 std::string transition(Status before, Status after, const std::string& why) {
@@ -89,14 +107,10 @@ std::string transition(Status before, Status after, const std::string& why) {
 
 void compare_accuracy(const TensorResult& before, const TensorResult& after, DType dtype,
                       Remarks& remarks) {
-    const auto remark = [&](double factor, const char* direction) {
-        return fmt::format("error {:.3g} times {}, relative RMS {:.2g} to {:.2g}", factor,
-                           direction, before.rms_relative, after.rms_relative);
-    };
     if (const auto growth = material_growth(before, after, dtype)) {
-        remarks.add(worse, remark(*growth, "larger"), after.name);
+        remarks.add_accuracy(worse, *growth, before, after);
     } else if (const auto decline = material_decline(before, after, dtype)) {
-        remarks.add(better, remark(*decline, "smaller"), after.name);
+        remarks.add_accuracy(better, *decline, before, after);
     }
 }
 

@@ -90,7 +90,11 @@ std::vector<DeviceTable> device_tables(const Report& report) {
 }
 
 std::string cell_text(const Tally& tally, std::optional<DType> dtype) {
-    if (tally.worst() != Status::pass || !dtype) {
+    const Status worst = tally.worst();
+    if (tally[worst] < tally.total()) {
+        return fmt::format("{}/{} {}", tally[worst], tally.total(), name(worst));
+    }
+    if (worst != Status::pass || !dtype) {
         return tally.text();
     }
     return fmt::format("{}{} {:>4}", tally.text(), tally.partial_passes() > 0 ? " (partly)" : "",

@@ -18,7 +18,7 @@ struct DeviceTable {
 
 std::vector<DeviceTable> device_tables(const Report& report);
 
-/// "14 pass 37%" with the most budget used, or "2 fail, 12 pass".
+/// "14 pass 37%" with the most budget used, or the worst status: "2/14 fail".
 std::string cell_text(const Tally& tally, std::optional<DType> dtype);
 
 /// What was neither passed nor failed, a line for each cause, at most `most` and one to count the

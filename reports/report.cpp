@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 namespace gradcheck::reports {
 namespace {
@@ -138,6 +139,8 @@ void Tally::add(const Result& result) {
         passing_budget_ = std::max(passing_budget_, budget_used(result));
     }
 }
+
+Index Tally::total() const { return std::accumulate(counts_.begin(), counts_.end(), Index{0}); }
 
 std::string Tally::text() const {
     std::vector<std::string> parts;

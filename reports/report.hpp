@@ -123,6 +123,7 @@ class Tally {
     [[nodiscard]] Index operator[](Status status) const {
         return counts_.at(static_cast<std::size_t>(status));
     }
+    [[nodiscard]] Index total() const;
     [[nodiscard]] Index partial_passes() const { return partial_passes_; }
     /// The most budget that a passing result used.
     [[nodiscard]] double passing_budget() const { return passing_budget_; }

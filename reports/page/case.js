@@ -116,7 +116,8 @@ function caseView(result) {
           html("span.note", {}, ` on ${result.device}${result.dtype ? ` in ${result.dtype}` : ""}`))),
       details.description && html("p.note", {}, details.description),
       details.checker_error && html("p.bad", {}, "This is a fault of gradcheck, and says nothing about the kernel."),
-      result.message && html("p", {}, result.message),
+      // A failure's message only repeats that of its first tensor, which is open below.
+      (result.status !== "fail" || details.tensors.length === 0) && html("p", {}, result.message),
       result.changes.map(({ kind, message }) => html("p", {}, changeBadge(kind), " ", message)),
       details.repeatable === false && html("p", {}, "A second run gave other bits."),
       details.output && html("pre", { "aria-label": "The kernel's output" }, details.output),

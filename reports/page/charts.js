@@ -1,7 +1,7 @@
 // A tensor's histogram and heat maps.
 
 const EDGES = report.histogram_edges;
-const edgeText = (edge) => (edge > 1 ? `${edge}×` : `${figure(100 * edge)}%`);
+const edgeText = (edge) => (edge >= 1000 ? `${edge / 1000}k×` : edge > 1 ? `${edge}×` : `${figure(100 * edge)}%`);
 const isOver = (bin) => bin > 0 && EDGES[bin - 1] >= 1;
 
 function binText(bin) {
@@ -30,7 +30,7 @@ function sparkline(counts) {
 }
 
 function histogram(counts) {
-  const [step, top, height] = [36, 30, 100];
+  const [step, top, height] = [33, 30, 130];
   const width = step * counts.length;
   const spoken = counts.flatMap((count, bin) => (count ? `${counted(count, "element")}: ${binText(bin)}` : []));
   const compact = new Intl.NumberFormat("en-US", { notation: "compact" });
@@ -89,6 +89,6 @@ function heatMap(map, shape) {
 
 function heatMaps(tensor) {
   return html("figure.heat-maps", {},
-    html("figcaption", {}, "Where the failing elements lie (stronger: more of the cell)"),
+    html("figcaption", {}, "Where the failing elements lie"),
     html("div.figures", {}, tensor.heat_maps.map((map) => heatMap(map, tensor.shape))));
 }

@@ -2,8 +2,9 @@
 
 const list = resultsPanel();
 const overview = html("div.stack", { id: "overview" },
-  report.baseline && baselinePanel(),
-  html("div.pair", {}, results.length > 0 && matrixPanel(), list.element),
+  html("div.pair", {},
+    html("div.stack.summaries", {}, results.length > 0 && matrixPanel(), report.baseline && baselinePanel()),
+    list.element),
   report.runs.map(runPanel));
 const detail = html("div.stack", { id: "case", hidden: true });
 document.body.append(verdictHeader(), html("main", {}, overview, detail));

@@ -88,9 +88,9 @@ function matrixPanel() {
       html("thead", {},
         html("tr", {}, html("td"), devices.map(({ name, dtypes }) =>
           html("th.device.first", { scope: "colgroup", colspan: dtypes.length, title: name },
-            html("div", {}, name)))),
+            html("div", { style: `max-width:${Math.max(90, 64 * dtypes.length)}px` }, name)))),
         html("tr", {}, html("td"), devices.map(({ dtypes }) => dtypes.map((dtype, i) =>
-          html(i === 0 ? "th.first" : "th", { scope: "col" }, dtype ?? "errors"))))),
+          html(i === 0 ? "th.first" : "th", { scope: "col" }, dtype ?? "refusals"))))),
       body)),
     legend());
 }

@@ -21,6 +21,8 @@ function resultRow(result) {
     html("td.wide", {}, html("a.id", { href: linkTo(result) }, result.case),
       result.changes.filter(({ kind }) => kind !== "added").map(({ kind }) => [" ", changeBadge(kind)]),
       result.look !== "pass" && html("div.note.clamp", {}, result.message),
+      result.look === "pass" && result.changes.filter(({ kind }) => kind !== "added")
+        .map(({ message }) => html("div.note.clamp", {}, message)),
       result.diagnosis && html("div.clamp", {}, result.diagnosis)),
     html("td.name", {}, result.device),
     html("td", {}, result.dtype),
@@ -77,18 +79,16 @@ function changeRow(change) {
   return html("tr", {},
     html("td", {}, changeBadge(change.kind)),
     html("td.wide", {}, result ? html("a.id", { href }, change.case) : html("span.id", {}, change.case),
-      " ", html("span.note", {}, change.message)),
-    html("td.name", {}, change.device),
-    html("td", {}, change.dtype));
+      ` on ${change.device}${change.dtype ? ` in ${change.dtype}` : ""}`,
+      html("div.note.clamp", { title: change.message }, change.message)));
 }
 
 function baselinePanel() {
   const { file, compared } = report.baseline;
   return html("section.panel.baseline", { id: "baseline" },
     html("div.title", {}, html("h2", {}, "Against the baseline"),
-      html("span.note", {}, `${file}, ${counted(compared, "result")} in both`),
-      [...groupBy(changes, (change) => change.kind)].map(([kind, list]) => changeBadge(kind, list.length))),
-    changes.length ? longTable(["Change", "Case", "Device", "Dtype"], changes, changeRow, 5)
+      html("span.note", {}, `${file}, ${counted(compared, "result")} in both`)),
+    changes.length ? longTable(["Change", "Case"], changes, changeRow, 10)
       : html("p.note", {}, "No change."));
 }
 
@@ -118,9 +118,18 @@ function verdictHeader() {
       html("nav", { "aria-label": "Results by status" },
         STATUS_ORDER.filter((look) => byLook.has(look)).map((look) =>
           html("a.badge", { href: link({ status: look }), "data-look": look, title: STATUSES[look].meaning },
-            glyph(STATUSES[look].glyph), `${whole(byLook.get(look).length)} ${wordOf(look)}`)))),
+            glyph(STATUSES[look].glyph), `${whole(byLook.get(look).length)} ${wordOf(look)}`)),
+        report.baseline && html("button.plain", { onclick: showBaseline }, html("span.note", {}, "Against the baseline: "),
+          changes.length === 0 && "no change",
+          [...groupBy(changes, (change) => change.kind)].map(([kind, list]) => [changeBadge(kind, list.length), " "])))),
     html("div.brand", {}, html("b", {}, "gradcheck"),
       html("button", { id: "theme", onclick: switchTheme }, "Light / dark")));
+}
+
+function showBaseline() {
+  location.hash = link({ ...state(), ...NO_CASE });
+  show();
+  document.getElementById("baseline").scrollIntoView();
 }
 
 function switchTheme() {

@@ -47,7 +47,7 @@ function figure(value, digits = 3) {
 
 function budgetText(used) {
   if (!Number.isFinite(used)) return "∞";
-  if (used > 1) return `${figure(used)}×`;
+  if (used > 1) return `${used >= 100 && used < 1e6 ? whole(Math.round(used)) : figure(used)}×`;
   return used > 0 && used < 0.01 ? "<1%" : `${Math.round(100 * used)}%`;
 }
 

@@ -1,9 +1,11 @@
 """The report formats, the gate, and shards."""
 
 import json
+import math
 import xml.etree.ElementTree as ET
 
 import jsonschema
+import numpy as np
 import pytest
 from small_cases import HOSTILE, recorded, refused, tanh, without_timings, wrong
 
@@ -155,6 +157,19 @@ def test_a_break_trips_the_gate_and_its_repair_is_listed(gradcheck):
         "newly failing: suite/c" in gradcheck("compare", "good.json", "bad.json", status=1).stdout
     )
     assert "fixed: suite/c" in gradcheck("compare", "bad.json", "good.json").stdout
+
+
+def test_ten_times_the_error_trips_the_gate_within_budget(gradcheck):
+    def report(name, harm):
+        x = [i / 64 for i in range(32, 128)]
+        y = [math.tanh(it) + harm * (float(np.float32(math.tanh(it))) - math.tanh(it)) for it in x]
+        case = tanh(dtypes=["fp32"], inputs={"x": {"values": x}}, recorded={"y": {"values": y}})
+        gradcheck("run", gradcheck.spec(case), "--json", name)
+
+    report("good.json", 1)
+    report("worse.json", 10)
+    assert "less accurate: " in gradcheck("compare", "good.json", "worse.json", status=1).stdout
+    assert "more accurate: " in gradcheck("compare", "worse.json", "good.json").stdout
 
 
 def sharded(gradcheck, count, *flags):
