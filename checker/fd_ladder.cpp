@@ -10,10 +10,10 @@ double Noise::rounding(double size) const {
     return (0.3 * ulp(format, size)) + (2 * inner * std::max(size, typical));
 }
 
+double Noise::share() const { return std::max(8 * roundoff(), std::sqrt(roundoff()) / 4); }
+
 double Noise::ceiling(double size) const {
-    const double roundoff = std::max(format.unit_roundoff, inner);
-    const double share = std::max(8 * roundoff, std::sqrt(roundoff) / 4);
-    return (share * std::max(size, typical)) + (16 * roundoff * hidden) + (4 * format.smallest);
+    return (share() * std::max(size, typical)) + (16 * roundoff() * hidden) + (4 * format.smallest);
 }
 
 Ladder::Ladder(std::span<const double> centre, const Noise& noise, int patience)

@@ -2,6 +2,7 @@
 
 #include <gradcheck/tensor.hpp>
 
+#include <algorithm>
 #include <array>
 #include <span>
 #include <vector>
@@ -20,6 +21,9 @@ struct Noise {
 
     /// About one deviation of the rounding error in a result of this size.
     [[nodiscard]] double rounding(double size) const;
+    [[nodiscard]] double roundoff() const { return std::max(format.unit_roundoff, inner); }
+    /// The largest share of a result that rounding is taken to explain.
+    [[nodiscard]] double share() const;
     /// A misfit up to this may be rounding; a larger one is a feature of the function.
     [[nodiscard]] double ceiling(double size) const;
 };

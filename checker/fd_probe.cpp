@@ -50,6 +50,20 @@ double inner_roundoff(const Precision& precision) {
                     precision.operand_bits > 0 ? std::ldexp(1.0, -precision.operand_bits) : 0);
 }
 
+/// Moves each element by `steps` times its own few ulps, which is exact in this direction.
+Tensor toward_zero(const Tensor& tensor, int steps) {
+    const Format& format = format_of(tensor.dtype());
+    const std::uint64_t most_ulps = std::uint64_t{1} << static_cast<unsigned>(format.bits / 5);
+    std::vector<double> values = tensor.values();
+    for (std::size_t i = 0; i < values.size(); ++i) {
+        if (is_finite(values[i]) && std::abs(values[i]) >= format.smallest_normal) {
+            const auto ulps = static_cast<double>(1 + ((i * 0x9e37'79b9U >> 16U) % most_ulps));
+            values[i] -= std::copysign(steps * ulps * ulp(format, values[i]), values[i]);
+        }
+    }
+    return Tensor::from_values(tensor.dtype(), tensor.shape(), values);
+}
+
 /// The root of a sum of squares, without overflow or underflow.
 class Norm {
   public:
@@ -115,7 +129,7 @@ Probe::Probe(Device& device, const Call& call, const Frame& data, const Frame& g
               second ? typical_size(got.outputs, call.outputs) *
                            typical_size(data.grad_outputs, call.outputs)
                      : 0};
-    const double roundoff = std::max(format.unit_roundoff, noise_.inner);
+    const double roundoff = noise_.roundoff();
     largest_step_ = binade(2.8 * std::pow(roundoff, 0.14));
     smallest_step_ = 4 * roundoff;
 
@@ -137,6 +151,38 @@ Probe::Probe(Device& device, const Call& call, const Frame& data, const Frame& g
         (inner_roundoff(precision_) * (4 + std::sqrt(terms))) +
         (format.unit_roundoff * storage_roundings.at(static_cast<std::size_t>(precision_.tier)));
     typical_gradient_ = typical_size(gradient_);
+    measure_gradient_noise();
+}
+
+// Along a line of points a few ulps apart, the gradient's second differences are all rounding.
+void Probe::measure_gradient_noise() {
+    constexpr int points = 6;
+    std::array<std::vector<double>, 3> recent;
+    gradient_noise_.assign(gradient_.size(), 0);
+    for (int point = 1; point <= points; ++point) {
+        Frame frame = frame_;
+        for (Tensors* list : {&frame.inputs, &frame.grad_outputs, &frame.directions}) {
+            for (std::size_t i = 0; i < list->size(); ++i) {
+                if ((*list)[i] && (list != &frame.inputs || call_.inputs[i].differentiated)) {
+                    (*list)[i] = toward_zero((*list)[i], point);
+                }
+            }
+        }
+        for (int pass = 0; pass <= slot_.order; ++pass) {
+            kernel_->run(pass, frame);
+        }
+        recent = {std::move(recent[1]), std::move(recent[2]), frame[slot_].values()};
+        for (std::size_t i = 0; i < recent[0].size(); ++i) {
+            const double difference = std::abs(recent[0][i] - (2 * recent[1][i]) + recent[2][i]);
+            // Anything far beyond rounding is a kink or a fault.
+            const double most =
+                2 * noise_.share() * std::max(std::abs(gradient_[i]), typical_gradient_);
+            if (is_finite(difference + most)) {
+                gradient_noise_[i] = std::max(gradient_noise_[i], std::min(difference / 3, most));
+            }
+        }
+    }
+    kernel_->run(0, frame_);
 }
 
 Tensor& Probe::variable() {
@@ -194,12 +240,14 @@ double Probe::scale(Index position, bool relative) const {
     return relative ? binade(x) : std::max(1.0, binade(x));
 }
 
-double Probe::gradient_error(double value) const {
+double Probe::gradient_error(double value, Index position) const {
     const double size = is_finite(value) ? std::abs(value) : 0;
     const double spacing = ulp(noise_.format, size);
     const double flushed = precision_.flush_to_zero ? noise_.format.smallest_normal : 0;
     const Tolerance plain = precision_.tolerance.value_or(Tolerance{});
-    return (0.3 * spacing) + flushed + (gradient_roundoff_ * std::max(size, typical_gradient_)) +
+    const double modelled =
+        (0.3 * spacing) + (gradient_roundoff_ * std::max(size, typical_gradient_));
+    return std::max(modelled, gradient_noise_[position]) + flushed +
            ((plain.atol + (plain.rtol * size) + (plain.ulp * spacing)) / error_factor);
 }
 
@@ -250,7 +298,7 @@ Measurement Probe::element(Index position, double stride, int patience) {
     }
     Measurement measured = weigh(ladder.slopes(), weights_, first_step, false);
     measured.got = gradient_[position];
-    measured.error += gradient_error(measured.got);
+    measured.error += gradient_error(measured.got, position);
     // A gradient may overflow, or be NaN because a result elsewhere is.
     const bool excused =
         !is_finite(measured.got) &&
@@ -318,7 +366,7 @@ Measurement Probe::along(const Direction& direction, bool patient) {
     for (std::size_t i = 0; i < gradient.size(); ++i) {
         if (direction.moves[i] != 0) {
             measured.got += direction.moves[i] * gradient[i];
-            error.add(direction.moves[i], gradient_error(gradient[i]));
+            error.add(direction.moves[i], gradient_error(gradient[i], static_cast<Index>(i)));
         }
     }
     // The two sums above are rounded too.

@@ -66,7 +66,8 @@ class Probe {
     std::vector<double> gradient_for(std::span<const double> weights);
     [[nodiscard]] Measurement weigh(std::span<const Slope> slopes, std::span<const double> weights,
                                     double first_step, bool coherent) const;
-    [[nodiscard]] double gradient_error(double value) const;
+    void measure_gradient_noise();
+    [[nodiscard]] double gradient_error(double value, Index position) const;
 
     const Call& call_;
     Slot slot_;
@@ -85,6 +86,7 @@ class Probe {
     std::vector<double> centre_;
     std::vector<double> weights_;
     std::vector<double> gradient_;
+    std::vector<double> gradient_noise_;
     std::vector<double> above_;
     std::vector<double> below_;
 };

@@ -83,7 +83,9 @@ std::string passing_text(const TensorResult& tensor) {
         facts.push_back(fmt::format("{} on a kink", tensor.on_kink));
     }
     if (!tensor.worst.empty()) {
-        facts.push_back(fmt::format("worst error {:.3g} ulp", tensor.max_ulps));
+        if (tensor.oracle != name(Oracle::fd)) { // Whose own error is many ulps.
+            facts.push_back(fmt::format("worst error {:.3g} ulp", tensor.max_ulps));
+        }
         facts.push_back(budget_text(tensor.worst[0].budget_used) + " of the budget used");
     }
     if (tensor.sensitivity) {

@@ -84,7 +84,7 @@ def test_a_backward_that_cannot_be_differentiated_is_not_wrong(form, backward):
 
 
 def block(x, w, ids, scale):
-    hidden = F.layer_norm(F.relu(x @ w), [w.shape[1]]) * scale
+    hidden = F.layer_norm(F.leaky_relu(x @ w, 0.3), [w.shape[1]]) * scale
     return F.softmax(hidden, -1), hidden.argmax(-1), F.cross_entropy(hidden, ids)
 
 
@@ -271,4 +271,4 @@ def test_the_example_finds_its_bug(root, capsys):
     runpy.run_path(root / "examples/python/find_the_bug.py")
     printed = capsys.readouterr().out
     assert printed.count("FAIL") == 3
-    assert printed.count("grad.weight: pass") + printed.count("grad.x1: pass") == 3
+    assert printed.count("grad.weight: pass") == 3

@@ -25,12 +25,16 @@ class Argument:
 
 
 def _parameter_names(function: Callable[..., Any], count: int) -> list[str]:
+    # A module, and the class behind an autograd.Function's `apply`, name theirs in `forward`.
+    owner = getattr(function, "__self__", None)
+    forward = getattr(owner if isinstance(owner, type) else function, "forward", function)
     try:
-        parameters = inspect.signature(getattr(function, "forward", function)).parameters.values()
+        parameters = inspect.signature(forward).parameters.values()
     except (TypeError, ValueError):  # As for most of PyTorch's built-in functions.
         parameters = {}.values()
     positional = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
     names = [parameter.name for parameter in parameters if parameter.kind in positional]
+    names = names[1:] if names[:1] == ["ctx"] else names
     if len(names) >= count:
         return names
     return ["x"] if count == 1 else [f"x{position}" for position in range(count)]

@@ -102,7 +102,7 @@ class Jax(Framework):
 
     @contextlib.contextmanager
     def working_on(self, call: Call) -> Iterator[None]:
-        enable_x64 = getattr(jax, "enable_x64", None) or jax.experimental.enable_x64
+        enable_x64 = (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64
         with enable_x64() if call.dtype == "fp64" else contextlib.nullcontext():
             yield
 
