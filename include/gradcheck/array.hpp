@@ -154,6 +154,9 @@ Array add_to_product(const Array& product, const Array& addend, Index terms);
 Array saved(const Array& a);
 /// A value that is rounded to storage at every tier.
 Array stored(const Array& a);
+/// A value that a device forms as the difference of numbers of this exact size, such as the
+/// fraction of a coordinate.
+Array fraction_of(const Array& a, const Array& whole);
 /// A value whose error cancels from the result, such as the shift inside a softmax.
 Array error_free(const Array& a);
 /// `primary`, with the largest error of it and of the customary other formulas for it. Those run

@@ -35,7 +35,7 @@ Shape resolve_axes(Call& call, std::string_view attribute, std::size_t rank);
 Shape resolve_per_axis(Call& call, std::string_view attribute, std::size_t axes, Index least);
 
 /// Before and after for each axis in turn, from 1, `axes` or 2 `axes` integers or from pairs.
-Shape resolve_pairs(Call& call, std::string_view attribute, std::size_t axes);
+Shape resolve_pairs(Call& call, std::string_view attribute, std::size_t axes, Index least = 0);
 
 /// Adds `y`, or an output of another name.
 Operand& add_output(Call& call, Shape shape, const std::string& name = "y");

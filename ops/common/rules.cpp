@@ -126,7 +126,7 @@ Shape resolve_per_axis(Call& call, std::string_view attribute, std::size_t axes,
     return steps;
 }
 
-Shape resolve_pairs(Call& call, std::string_view attribute, std::size_t axes) {
+Shape resolve_pairs(Call& call, std::string_view attribute, std::size_t axes, Index least) {
     const Value& given = call.attr(attribute);
     const Shape amounts = given.integers();
     const bool nested =
@@ -135,7 +135,7 @@ Shape resolve_pairs(Call& call, std::string_view attribute, std::size_t axes) {
         refuse_value(call, attribute,
                      fmt::format("1, {0} or {1} integers, or {0} pairs", axes, 2 * axes));
     }
-    require_steps(call, attribute, amounts, 0);
+    require_steps(call, attribute, amounts, least);
     Shape sides;
     Value::List pairs;
     for (std::size_t side = 0; side < 2 * axes; side += 2) {

@@ -18,4 +18,33 @@ Array Logistic::skew() const {
 
 Array Logistic::softplus() const { return where(negative_, {}, x_) + log1p(tail_); }
 
+Array Logistic::softplus_slope() const {
+    return either(value_, {[this] { return exp(x_ - saved(softplus())); }});
+}
+
+Array Logistic::softplus_bend() const {
+    const auto from_slope = [this] {
+        const Array s = saved(softplus_slope());
+        return s - square(s);
+    };
+    return either(slope(), {from_slope});
+}
+
+Array Logistic::silu() const { return x_ * saved(value_); }
+
+Array Logistic::silu_slope() const {
+    const Array s = saved(value_);
+    // From the output y, it is y + s (1 - y).
+    const auto from_output = [&] {
+        const Array y = saved(x_ * value_);
+        return y + s * (1 - y);
+    };
+    return either(s + x_ * slope(), {from_output});
+}
+
+Array Logistic::silu_bend() const {
+    const Array s_slope = slope();
+    return s_slope * 2 + s_slope * x_ * skew();
+}
+
 } // namespace gradcheck

@@ -21,6 +21,15 @@ class Logistic {
     [[nodiscard]] Array skew() const;       ///< 1 - 2s, so that s'' = slope * skew.
     [[nodiscard]] Array softplus() const;   ///< log(1 + e^x).
 
+    /// s again, which the derivative of a softplus may also form as e^(x - softplus x).
+    [[nodiscard]] Array softplus_slope() const;
+    [[nodiscard]] Array softplus_bend() const;
+
+    /// x s and its derivatives.
+    [[nodiscard]] Array silu() const;
+    [[nodiscard]] Array silu_slope() const;
+    [[nodiscard]] Array silu_bend() const;
+
   private:
     Array x_;
     Array negative_;

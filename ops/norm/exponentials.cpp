@@ -42,16 +42,20 @@ std::vector<Real> log_softmax(const std::vector<Real>& x) {
 }
 
 Exponentials::Exponentials(const Array& x)
-    : x_(x), shift_(finite_or_zero(error_free(max(x, -1)))), shifted_(x - shift_),
-      powers_(exp(shifted_)), total_(sum(powers_, {-1})) {}
+    : x_(x), shift_(finite_or_zero(error_free(max(x, -1)))), powers_(exp(x - shift_)),
+      total_(sum(powers_, {-1})) {}
 
 Array Exponentials::probabilities() const {
     // exp(x - lse), and exp2(c x - c max): in both the exponent has errors of the size of x.
     return either(powers_ / total_, {[this] { return exp(x_ - log_sum()); }});
 }
 
-Array Exponentials::log_probabilities() const {
-    return either(shifted_ - log(total_), {[this] { return x_ - log_sum(); }});
+Array Exponentials::log_probabilities(const Array& x) const {
+    return either(x - shift_ - log(total_), {[&] { return x - log_sum(); }});
+}
+
+Array Exponentials::probabilities_from_logarithms() const {
+    return saved(either(powers_ / total_, {[this] { return exp(saved(log_probabilities(x_))); }}));
 }
 
 Array Exponentials::log_sum() const { return shift_ + log(total_); }

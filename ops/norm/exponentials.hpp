@@ -19,13 +19,15 @@ class Exponentials {
     explicit Exponentials(const Array& x);
 
     [[nodiscard]] Array probabilities() const;
-    [[nodiscard]] Array log_probabilities() const;
+    /// Of `x`, which is the array itself or some elements of each of its rows.
+    [[nodiscard]] Array log_probabilities(const Array& x) const;
+    /// For a backward pass, which may rebuild them from the logarithms as those were stored.
+    [[nodiscard]] Array probabilities_from_logarithms() const;
     [[nodiscard]] Array log_sum() const;
 
   private:
     Array x_;
     Array shift_;
-    Array shifted_;
     Array powers_;
     Array total_;
 };

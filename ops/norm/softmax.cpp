@@ -48,7 +48,7 @@ class Softmax : public Op {
     [[nodiscard]] Arrays forward(const Call& call, const Named& in) const override {
         return by_lanes(call, {in["x"]}, [this](const Arrays& block) {
             const Exponentials e(block[0]);
-            return Arrays{logarithm_ ? e.log_probabilities() : e.probabilities()};
+            return Arrays{logarithm_ ? e.log_probabilities(block[0]) : e.probabilities()};
         });
     }
 
@@ -95,11 +95,9 @@ class Softmax : public Op {
         return results;
     }
 
-    /// A backward pass may rebuild them from the output, as it was stored.
     [[nodiscard]] Array saved_probabilities(const Array& x) const {
         const Exponentials e(x);
-        return either(saved(e.probabilities()),
-                      {[&] { return logarithm_ ? exp(saved(e.log_probabilities())) : Array(); }});
+        return logarithm_ ? e.probabilities_from_logarithms() : saved(e.probabilities());
     }
 
     bool logarithm_;

@@ -36,6 +36,20 @@ Array stored(const Array& a) {
     return a && a.body().model() != nullptr ? rounded(a, a.body().model()->storage) : a;
 }
 
+Array fraction_of(const Array& a, const Array& whole) {
+    Body result = a.body();
+    if (const ErrorModel* model = result.model()) {
+        const TrackedView view(a.body());
+        set_errors(result, {},
+                   [x = *view, size = elements(whole.body().value),
+                    rounding = model->accumulator](Index i) {
+                       // A scale, a product and an offset are each rounded.
+                       return rounding(size[i], rounding(size[i], rounding(size[i], x.errors(i))));
+                   });
+    }
+    return finish(std::move(result));
+}
+
 Array error_free(const Array& a) {
     if (!a) {
         return a;

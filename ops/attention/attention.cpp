@@ -1,0 +1,133 @@
+#include "core/rounding.hpp"
+#include "ops/attention/attention_kernels.hpp"
+#include "ops/common/lanes.hpp"
+#include "ops/norm/exponentials.hpp"
+
+#include <gradcheck/rules.hpp>
+
+#include <fmt/core.h>
+
+namespace gradcheck {
+namespace {
+
+class Attention : public Op {
+  public:
+    Attention()
+        : Op({"attention",
+              "attention",
+              "`softmax(scale * q k^T + mask) v` for `q` `[B, H, T, D]`, `k` `[B, G, S, D]` and "
+              "`v` `[B, G, S, E]`, where G divides H. "
+              "`mask` broadcasts to `[B, H, T, S]`, and is bool (true keeps) or added. A query "
+              "that sees no key gives zeros.",
+              {{"q"}, {"k"}, {"v"}, {"mask", Port::Type::floating_or_boolean, true}},
+              {{"causal", Attribute::Type::flag, false, "Query i sees keys 0 to i."},
+               {"scale", Attribute::Type::number, {}, "`1 / sqrt(D)` if unset."}}}) {}
+
+    void resolve(Call& call) const override {
+        for (const char* input : {"q", "k", "v"}) {
+            require_rank(call, input, 4, 4);
+        }
+        const Shape& q = call.shape("q");
+        const Shape& k = call.shape("k");
+        require_shape(call, "k", {q[0], k[1], k[2], q[3]});
+        require_shape(call, "v", {q[0], k[1], k[2], call.shape("v")[3]});
+        if (k[1] == 0 ? q[1] != 0 : q[1] % k[1] != 0) {
+            refuse_shape(call, "k",
+                         fmt::format("a number of heads that divides the {} of q", q[1]));
+        }
+        if (call.has("mask")) {
+            require_rank(call, "mask", 0, 4);
+            const Shape scores = attention_scores_shape(call);
+            const Shape& mask = call.shape("mask");
+            if (!std::equal(mask.rbegin(), mask.rend(), scores.rbegin(),
+                            [](Index own, Index full) { return own == 1 || own == full; })) {
+                refuse_shape(call, "mask", "a shape that broadcasts to " + to_string(scores));
+            }
+        }
+        if (call.attr("scale").is_null()) {
+            call.attrs["scale"] = 1 / std::sqrt(static_cast<double>(std::max<Index>(q[3], 1)));
+        }
+        number_within(call, "scale", -1e308);
+        add_output(call, {q[0], q[1], q[2], call.shape("v")[3]});
+    }
+
+    /// One query.
+    [[nodiscard]] Shape pieces(const Call& call) const override {
+        return {call.shape("q").begin(), call.shape("q").end() - 1};
+    }
+
+    void define(const Call& call, const Shape& piece, Terms& terms) const override {
+        const Shape& k = call.shape("k");
+        const Index width = call.shape("v")[3];
+        const Index query = ravel(piece, pieces(call));
+        const Index first_key = (piece[0] * k[1] + piece[1] / (call.shape("q")[1] / k[1])) * k[2];
+        const bool is_bool = call.has("mask") && call.inputs[3].dtype == DType::boolean;
+        std::vector<Index> seen;
+        std::vector<Real> scores;
+        for (Index key = 0; key < k[2] && (key <= piece[2] || !call.attr("causal").flag()); ++key) {
+            const Real mask =
+                call.has("mask")
+                    ? terms.read(3, broadcast_source({piece[0], piece[1], piece[2], key},
+                                                     call.shape("mask")))
+                    : 0;
+            if (mask.rounded() == (is_bool ? 0 : -infinity)) {
+                continue;
+            }
+            Real product;
+            for (Index d = 0; d < k[3]; ++d) {
+                product +=
+                    terms.read(0, query * k[3] + d) * terms.read(1, (first_key + key) * k[3] + d);
+            }
+            seen.push_back(first_key + key);
+            scores.push_back(product * call.attr("scale").number() + (is_bool ? 0 : mask));
+        }
+        const std::vector<Real> log_p = log_softmax(scores);
+        for (std::size_t j = 0; j < seen.size(); ++j) {
+            const Real p = exp(log_p[j]);
+            for (Index e = 0; e < width; ++e) {
+                terms.add(0, query * width + e, p * terms.read(2, seen[j] * width + e));
+            }
+        }
+    }
+
+    [[nodiscard]] Shape readers(const Call& call, Place input) const override {
+        const Shape& shape = call.inputs[input.input].shape;
+        Shape piece = broadcast_targets(input.position, shape, 4);
+        piece.resize(input.input == 0 || input.input == 3 ? 3
+                     : shape[1] == call.shape("q")[1]     ? 2
+                                                          : 1);
+        return piece;
+    }
+
+    [[nodiscard]] Shape writers(const Call& call, std::size_t /*output*/,
+                                Index position) const override {
+        return unravel(position / call.shape("v")[3], pieces(call));
+    }
+
+    [[nodiscard]] double scratch_elements(const Call& call) const override {
+        double scores = 2;
+        for (const Index size : attention_scores_shape(call)) {
+            scores *= static_cast<double>(size);
+        }
+        return scores;
+    }
+
+    [[nodiscard]] Arrays forward(const Call& call, const Named& in) const override {
+        return {attention_forward(call, in)};
+    }
+
+    [[nodiscard]] Named backward(const Call& call, const Named& in,
+                                 const Arrays& gy) const override {
+        return attention_backward(call, in, gy[0]);
+    }
+
+    [[nodiscard]] SecondOrder double_backward(const Call& call, const Named& in, const Arrays& gy,
+                                              const Named& v) const override {
+        return attention_double_backward(call, in, gy[0], v);
+    }
+};
+
+const Registered<Attention> attention;
+
+} // namespace
+} // namespace gradcheck

@@ -1,0 +1,116 @@
+#include "ops/common/linear_op.hpp"
+
+#include <algorithm>
+
+namespace gradcheck {
+namespace {
+
+class Pad : public GatheringOp {
+  public:
+    Pad()
+        : GatheringOp(
+              {"pad",
+               "layout",
+               "Extends `x` at both ends of each axis.",
+               {{"x"}},
+               {{"padding",
+                 Attribute::Type::padding,
+                 {},
+                 "Before and after, for every axis. A negative amount crops.",
+                 true},
+                {"mode",
+                 Attribute::Type::word,
+                 "constant",
+                 "`reflect` mirrors without repeating the edge; `replicate` repeats it.",
+                 false,
+                 {"constant", "reflect", "replicate"}},
+                {"value", Attribute::Type::number, 0.0, "Of the padding in `constant` mode."}},
+               true}) {}
+
+    void resolve(Call& call) const override {
+        constexpr Index most_cropped = -(Index{1} << 24);
+        Shape shape = call.shape("x");
+        const Shape sides = resolve_pairs(call, "padding", shape.size(), most_cropped);
+        for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+            const auto [least, most] = std::minmax(sides[2 * axis], sides[2 * axis + 1]);
+            if (most > 0 &&
+                (mode(call) == "reflect" ? most >= shape[axis]
+                                         : mode(call) == "replicate" && shape[axis] == 0)) {
+                refuse_shape(call, "x",
+                             mode(call) == "reflect" ? "each axis longer than its padding"
+                                                     : "an edge to replicate");
+            }
+            if (shape[axis] + std::min<Index>(least, 0) + std::min<Index>(most, 0) < 0) {
+                refuse_shape(call, "x", "as many elements as are cropped");
+            }
+            shape[axis] += least + most;
+        }
+        add_output(call, shape);
+    }
+
+    Real element(const Call& call, Shape at, Terms& terms) const override {
+        const Shape sides = call.attr("padding").integers();
+        for (std::size_t axis = 0; axis < at.size(); ++axis) {
+            const Index last = call.shape("x")[axis] - 1;
+            const Index index = at[axis] - sides[2 * axis];
+            if (mode(call) == "constant" && (index < 0 || index > last)) {
+                return call.attr("value").number();
+            }
+            at[axis] = mode(call) == "reflect" ? last - std::abs(last - std::abs(index))
+                                               : std::clamp<Index>(index, 0, last);
+        }
+        return terms.read(0, ravel(at, call.shape("x")));
+    }
+
+    [[nodiscard]] Arrays forward(const Call& call, const Named& in) const override {
+        const Array& x = in["x"];
+        const Array inside = gathered(call, broadcast_to(constant(x, 1), x.shape()));
+        return {where(inside, gathered(call, x), constant(x, call.attr("value").number()))};
+    }
+
+    [[nodiscard]] Named backward(const Call& call, const Named& in,
+                                 const Arrays& gy) const override {
+        return {call,
+                {{"x", reshape(scatter_sum(reshape(gy[0], {gy[0].size()}), 0, sources(call),
+                                           in["x"].size()),
+                               call.shape("x"))}}};
+    }
+
+  private:
+    static const std::string& mode(const Call& call) { return call.attr("mode").word(); }
+
+    [[nodiscard]] Arrays linear_part(const Call& call, const Named& in) const override {
+        return {gathered(call, in["x"])};
+    }
+
+    static Array gathered(const Call& call, const Array& x) {
+        return reshape(take(reshape(x, {x.size()}), 0, sources(call)), call.outputs[0].shape);
+    }
+
+    /// The element of x behind each of y, or -1.
+    static std::vector<Index> sources(const Call& call) {
+        const Shape sides = call.attr("padding").integers();
+        std::vector<Index> flat{0};
+        for (std::size_t axis = 0; axis < call.shape("x").size(); ++axis) {
+            const Index size = call.shape("x")[axis];
+            const bool reflects = mode(call) == "reflect";
+            const bool replicates = mode(call) == "replicate";
+            std::vector<Index> next;
+            for (const Index outer : flat) {
+                for (Index i = -sides[2 * axis]; i < size + sides[2 * axis + 1]; ++i) {
+                    const Index before = reflects ? -i : replicates ? 0 : -1;
+                    const Index after = reflects ? 2 * size - 2 - i : replicates ? size - 1 : -1;
+                    const Index source = i < 0 ? before : i >= size ? after : i;
+                    next.push_back(outer < 0 || source < 0 ? -1 : outer * size + source);
+                }
+            }
+            flat = std::move(next);
+        }
+        return flat;
+    }
+};
+
+const Registered<Pad> pad;
+
+} // namespace
+} // namespace gradcheck

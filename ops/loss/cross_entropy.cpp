@@ -1,0 +1,182 @@
+#include "ops/elementwise/binary.hpp"
+#include "ops/norm/exponentials.hpp"
+
+#include <algorithm>
+
+namespace gradcheck {
+namespace {
+
+/// A block of rows: the softmax of its logits, and the distribution q that it should match.
+class Block {
+  public:
+    Block(const Call& call, const Array& logits, const Array& target)
+        : softmax(logits), logits_(logits), classes_(logits.size(1)),
+          smoothing_(call.attr("label_smoothing").number()),
+          ignored_(is_equal(target, static_cast<double>(call.attr("ignore_index").integer()))) {
+        for (const Index label : target.indices()) {
+            const bool counts = label != call.attr("ignore_index").integer();
+            picks_.push_back(counts ? std::ssize(picks_) * classes_ + label : -1);
+        }
+    }
+
+    /// <q, f(a)> for each row, with f applied only to the elements that q needs.
+    template <class Function> [[nodiscard]] Array under_target(const Array& a, Function f) const {
+        const Array picked = f(reshape(take(reshape(a, {a.size()}), 0, picks_), ignored_.shape()));
+        return smoothing_ == 0 ? picked
+                               : saved(picked * (1 - constant(a, smoothing_))) +
+                                     saved(mean(f(a), {1}) * smoothing_);
+    }
+
+    /// g (p - q). A kernel may form g q first, and find g again as its sum.
+    [[nodiscard]] Array gradient(const Array& g, const Array& p) const {
+        std::vector<double> hot(p.size());
+        for (const Index pick : picks_) {
+            if (pick >= 0) {
+                hot[pick] = 1;
+            }
+        }
+        const Array one_hot = exact(logits_, p.shape(), hot);
+        if (smoothing_ == 0) {
+            return g * (p - one_hot);
+        }
+        const Array weighted = saved(g * (one_hot * (1 - constant(p, smoothing_)) +
+                                          constant(p, smoothing_) / static_cast<double>(classes_)));
+        return p * either(g, {[&] { return sum(weighted, {1}); }}) - weighted;
+    }
+
+    [[nodiscard]] Array unless_ignored(const Array& a) const { return where(ignored_, {}, a); }
+
+    Exponentials softmax;
+
+  private:
+    Array logits_;
+    Index classes_;
+    double smoothing_;
+    Array ignored_;
+    std::vector<Index> picks_;
+};
+
+class CrossEntropy : public Op {
+  public:
+    CrossEntropy()
+        : Op({"cross_entropy",
+              "loss",
+              "`-log_softmax(logits)` `[N, C]` at the classes in `target` `[N]`, reduced. A mean "
+              "is over the rows that are not ignored.",
+              {{"logits"}, {"target", Port::Type::integer}},
+              {reduction_attribute(),
+               {"ignore_index", Attribute::Type::integer, -100, "A target that adds no loss."},
+               {"label_smoothing", Attribute::Type::number, 0.0,
+                "The share of the target that is spread evenly over the classes."}}}) {}
+
+    void resolve(Call& call) const override {
+        require_rank(call, "logits", 2, 2);
+        const Shape& logits = call.shape("logits");
+        require_shape(call, "target", {logits[0]});
+        number_within(call, "label_smoothing", 0, 1);
+        call.inputs[1].domain = {0, static_cast<double>(logits[1]),
+                                 call.attr("ignore_index").integer()};
+        add_output(call, reduction(call) == "none" ? Shape{logits[0]} : Shape{});
+    }
+
+    [[nodiscard]] Shape pieces(const Call& call) const override { return call.shape("target"); }
+
+    void define(const Call& call, const Shape& piece, Terms& terms) const override {
+        const Index rows = call.shape("logits")[0];
+        const Index classes = call.shape("logits")[1];
+        const auto counts = [&](Index row) {
+            return terms.read_index(1, row) != call.attr("ignore_index").integer();
+        };
+        if (!counts(piece[0])) {
+            return;
+        }
+        std::vector<Real> logits;
+        for (Index c = 0; c < classes; ++c) {
+            logits.push_back(terms.read(0, piece[0] * classes + c));
+        }
+        const std::vector<Real> log_p = log_softmax(logits);
+        const Real smoothing = call.attr("label_smoothing").number();
+        Real loss = (smoothing - 1) * log_p[terms.read_index(1, piece[0])];
+        for (Index c = 0; c < classes && smoothing.rounded() > 0; ++c) {
+            loss += -smoothing / static_cast<double>(classes) * log_p[c];
+        }
+        double divisor = reduction(call) == "mean" ? 0 : 1;
+        for (Index row = 0; row < rows && reduction(call) == "mean"; ++row) {
+            divisor += counts(row) ? 1 : 0;
+        }
+        terms.add(0, reduction(call) == "none" ? piece[0] : 0, loss / divisor);
+    }
+
+    [[nodiscard]] Shape readers(const Call& call, Place input) const override {
+        return {input.position / call.shape("logits")[1]};
+    }
+
+    [[nodiscard]] Shape writers(const Call& call, std::size_t /*output*/,
+                                Index position) const override {
+        return unravel(position, call.outputs[0].shape);
+    }
+
+    [[nodiscard]] Arrays forward(const Call& call, const Named& in) const override {
+        const Arrays losses = by_rows({in["logits"], column(in["target"])}, [&](const Arrays& x) {
+            const Block block(call, x[0], x[1]);
+            const auto log_p = [&](const Array& logits) {
+                return saved(block.softmax.log_probabilities(logits));
+            };
+            return Arrays{block.unless_ignored(-block.under_target(x[0], log_p))};
+        });
+        return {reduced(call, in, losses[0])};
+    }
+
+    [[nodiscard]] Named backward(const Call& call, const Named& in,
+                                 const Arrays& gy) const override {
+        const Arrays grads = by_rows(
+            {in["logits"], column(in["target"]), spread(call, in, gy[0])}, [&](const Arrays& x) {
+                const Block block(call, x[0], x[1]);
+                return Arrays{block.unless_ignored(
+                    block.gradient(x[2], block.softmax.probabilities_from_logarithms()))};
+            });
+        return {call, {{"logits", grads[0]}}};
+    }
+
+    [[nodiscard]] SecondOrder double_backward(const Call& call, const Named& in, const Arrays& gy,
+                                              const Named& v) const override {
+        const Arrays results =
+            by_rows({in["logits"], column(in["target"]), spread(call, in, gy[0]), v["logits"]},
+                    [&](const Arrays& x) {
+                        const Block block(call, x[0], x[1]);
+                        const Array p = block.softmax.probabilities_from_logarithms();
+                        const Array along = dot(x[3], p, {1});
+                        return Arrays{block.unless_ignored(softmax_product(p, x[3]) * x[2]),
+                                      block.unless_ignored(block.under_target(
+                                          x[3], [&](const Array& a) { return saved(along - a); }))};
+                    });
+        return {{call, {{"logits", results[0]}}}, {reduced(call, in, results[1])}};
+    }
+
+  private:
+    static const std::string& reduction(const Call& call) { return call.attr("reduction").word(); }
+
+    static Array column(const Array& a) { return reshape(a, {a.size(), 1}); }
+
+    static double counted_rows(const Call& call, const Named& in) {
+        const std::vector<Index> target = in["target"].indices();
+        return static_cast<double>(
+            std::ssize(target) -
+            std::count(target.begin(), target.end(), call.attr("ignore_index").integer()));
+    }
+
+    static Array reduced(const Call& call, const Named& in, const Array& losses) {
+        const Array total = reduction(call) == "none" ? losses : sum(saved(losses), {0});
+        return reshape(reduction(call) == "mean" ? saved(total) / counted_rows(call, in) : total,
+                       call.outputs[0].shape);
+    }
+
+    static Array spread(const Call& call, const Named& in, const Array& gy) {
+        return column(reduction(call) == "mean" ? saved(gy / counted_rows(call, in)) : gy);
+    }
+};
+
+const Registered<CrossEntropy> cross_entropy;
+
+} // namespace
+} // namespace gradcheck

@@ -1,0 +1,71 @@
+#include "ops/reduce/maxima.hpp"
+
+#include "core/rounding.hpp"
+
+#include <algorithm>
+
+namespace gradcheck {
+
+Array shares_of_maximum(const Array& x, std::span<const Index> sources) {
+    const std::vector<double> values = x.values();
+    std::vector<double> radii = x.radii();
+    radii.resize(values.size());
+    std::vector<double> shares(values.size());
+    std::vector<double> slack(values.size());
+    const Index length = x.size(-1);
+    std::vector<Index> tied;
+    for (Index first = 0; first < std::ssize(values); first += length) {
+        // The least that the maximum can be on a correct device.
+        double floor = -infinity;
+        for (Index i = first; i < first + length; ++i) {
+            floor = std::isnan(values[i]) ? values[i] : std::max(floor, values[i] - radii[i]);
+        }
+        tied.clear();
+        for (Index i = first; i < first + length; ++i) {
+            if ((std::isnan(values[i]) || values[i] + radii[i] >= floor) &&
+                (sources.empty() || sources[i % std::ssize(sources)] >= 0)) {
+                tied.push_back(i);
+            }
+        }
+        for (const Index i : tied) {
+            shares[i] = 1 / static_cast<double>(tied.size());
+            slack[i] = 1 - shares[i];
+        }
+    }
+    return exact(x, x.shape(), shares, slack);
+}
+
+Real define_maximum(const std::vector<Index>& positions, Terms& terms) {
+    Real largest = -infinity;
+    for (const Index& position : positions) {
+        const Real x = terms.read(0, position);
+        if (&position == positions.data() || x > largest || std::isnan(x.rounded())) {
+            largest = x;
+        }
+    }
+    return largest;
+}
+
+void add_ties(const std::vector<Index>& positions, const Tensor& x,
+              std::vector<std::vector<Place>>& ties) {
+    double largest = -infinity;
+    std::vector<Place> tied;
+    for (const Index position : positions) {
+        const double value = x.at(position);
+        if (std::isnan(value)) {
+            return;
+        }
+        if (value > largest) {
+            largest = value;
+            tied.clear();
+        }
+        if (value == largest) {
+            tied.push_back({0, position});
+        }
+    }
+    if (tied.size() > 1) {
+        ties.push_back(std::move(tied));
+    }
+}
+
+} // namespace gradcheck

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <gradcheck/op.hpp>
+
+namespace gradcheck {
+
+/// For kernels: each element's share of the gradient of the maximum along the last axis. Tied
+/// maxima share it equally, with slack for any other way. A NaN counts as the maximum. Where
+/// `sources`, which repeats over the elements, is negative, an element is padding and has no share.
+Array shares_of_maximum(const Array& x, std::span<const Index> sources = {});
+
+/// For definitions: the first of the largest of these elements of the first input, or a NaN.
+Real define_maximum(const std::vector<Index>& positions, Terms& terms);
+
+/// Adds the tied maxima among these elements of the first input, if there are several.
+void add_ties(const std::vector<Index>& positions, const Tensor& x,
+              std::vector<std::vector<Place>>& ties);
+
+} // namespace gradcheck
