@@ -31,15 +31,34 @@ def tensor_statuses(results):
     return {tensor["status"] for result in results for tensor in result["tensors"]}
 
 
+def failing_tensors(results):
+    return {
+        (result["op"], tensor["name"])
+        for result in results
+        for tensor in result["tensors"]
+        if tensor["status"] == "fail"
+    }
+
+
 def test_onednn_passes_the_required_convolutions(gradcheck):
     built(gradcheck, "onednn")
     report = gradcheck.report(*CONVOLUTIONS, "--device", "onednn", "--dtype", "fp32", "--strict")
     assert [result["status"] for result in report["results"]] == ["pass"] * 34
 
 
-def test_onednn_passes_whatever_else_it_supports(gradcheck):
+def test_onednn_fails_only_by_its_documented_defects(gradcheck):
     specs = op_specs(gradcheck, "onednn")
-    results = on_device(gradcheck.report(*specs, "--device", "onednn"))
+    defects = gradcheck.root / "tests/devices/onednn_defects.json"
+    results = gradcheck.report(defects, "--device", "cpu", "--device", "onednn", status=1)[
+        "results"
+    ]
+    assert {(it["device"], it["status"]) for it in results} == {("cpu", "pass"), ("onednn", "fail")}
+    known = failing_tensors(results)
+
+    report = gradcheck.report(*specs, "--device", "onednn", status=None)
+    results = on_device(report)
+    assert report["summary"]["crash"] == 0
+    assert failing_tensors(results) <= known
     assert len({result["op"] for result in results if result["status"] == "pass"}) == len(specs)
 
 

@@ -65,8 +65,10 @@ const char* run(gc_call* call, std::int32_t pass) {
 
 void release(gc_call* call) { delete static_cast<Session*>(call->saved); }
 
+// The softmax backward reads y as it was stored. Everything else stays in fp32 until its result.
 constexpr const char* policy = R"([
-    {"tier": "saved"}])";
+    {"ops": ["softmax", "log_softmax"], "orders": [1], "tier": "saved"},
+    {"tier": "strict"}])";
 
 } // namespace
 } // namespace gradcheck::onednn
