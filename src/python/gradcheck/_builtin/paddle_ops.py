@@ -47,6 +47,8 @@ def conv(
 
 @device.op("expand", tensor_attrs=True)
 def expand(x: Tensor, *, shape: Any) -> Tensor:
+    if isinstance(shape, list):  # Under NumPy 2.5, Paddle reads sizes from tensors of rank 0 only.
+        shape = [size if isinstance(size, int) else size.reshape([]) for size in shape]
     return paddle.expand(x, shape)
 
 
