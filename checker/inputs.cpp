@@ -130,7 +130,7 @@ Operand cotangent_of(Operand operand, const TensorSpec& spec, int order) {
     return operand;
 }
 
-template <class AnyCase> auto& input_spec(AnyCase& spec, const Operand& operand) {
+template <class AnyCase> auto& find_input_spec(AnyCase& spec, const Operand& operand) {
     for (auto& input : spec.inputs) {
         for (std::size_t i = 0; i < input.tensors.size(); ++i) {
             if (operand.name == input.name ||
@@ -143,6 +143,10 @@ template <class AnyCase> auto& input_spec(AnyCase& spec, const Operand& operand)
 }
 
 } // namespace
+
+TensorSpec& input_spec(Case& spec, const Operand& operand) {
+    return find_input_spec(spec, operand);
+}
 
 Tensor make_tensor(const TensorSpec& spec, const Operand& operand, std::uint64_t stream) {
     if (spec.source == Source::constant) {
@@ -193,7 +197,7 @@ Data draw_data(const Case& spec, const Call& call, std::uint64_t seed, int attem
         return tensors;
     };
     for (const Operand& operand : call.inputs) {
-        data.frame.inputs.push_back(make(input_spec(spec, operand), operand, 0));
+        data.frame.inputs.push_back(make(find_input_spec(spec, operand), operand, 0));
     }
     data.frame.grad_outputs = cotangents(spec.grad_outputs, call.outputs, 1);
     data.frame.directions = cotangents(spec.directions, call.inputs, 2);
@@ -211,7 +215,8 @@ Case with_given_data(Case spec, const Call& call, const Frame& frame) {
                   .independent = floating && is_independent(tensor, operand)};
     };
     const auto give_all = [&](std::map<std::string, TensorSpec>& specs,
-                              const std::vector<Operand>& operands, const Tensors& tensors, int order) {
+                              const std::vector<Operand>& operands, const Tensors& tensors,
+                              int order) {
         for (std::size_t i = 0; i < tensors.size(); ++i) {
             if (tensors[i]) {
                 TensorSpec& tensor = specs[operands[i].name];

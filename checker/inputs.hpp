@@ -25,6 +25,9 @@ Data draw_data(const Case& spec, const Call& call, std::uint64_t seed, int attem
 /// given values, and nothing recorded. It no longer depends on any seed.
 Case with_given_data(Case spec, const Call& call, const Frame& frame);
 
+/// The part of the case that describes one of its call's inputs.
+TensorSpec& input_spec(Case& spec, const Operand& operand);
+
 /// The tensor that `spec` describes. `stream` picks the random numbers.
 Tensor make_tensor(const TensorSpec& spec, const Operand& operand, std::uint64_t stream);
 

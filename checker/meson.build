@@ -1,3 +1,5 @@
+subdir('explore')
+sources += files('resize.cpp')
 hot_sources += files('inputs.cpp')
 sources += files('execute.cpp', 'graph_kernel.cpp', 'guarded_kernel.cpp', 'own_ops.cpp')
 hot_sources += files('guarded.cpp')

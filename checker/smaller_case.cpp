@@ -1,5 +1,7 @@
 #include "checker/smaller_case.hpp"
 
+#include "checker/resize.hpp"
+
 #include <functional>
 #include <set>
 
@@ -8,63 +10,17 @@ namespace {
 
 using Resize = std::function<Index(Index)>;
 
-/// Smaller integers are axes, strides or the like, and not sizes.
-Value resized(const Value& value, const Resize& resize) {
-    if (value.is<Index>()) {
-        return value.integer() > static_cast<Index>(max_rank) ? resize(value.integer()) : value;
-    }
-    if (!value.is<Value::List>()) {
-        return value;
-    }
-    Value::List items;
-    for (const Value& item : value.list()) {
-        items.push_back(resized(item, resize));
-    }
-    return items;
-}
-
-void resize_attributes(Attrs& attrs, const Resize& resize) {
-    for (auto& [name, value] : attrs) {
-        value = resized(value, resize);
-    }
-}
-
-void resize_tensor(TensorSpec& tensor, const Resize& resize) {
-    const Shape before = tensor.shape;
-    for (Index& size : tensor.shape) {
-        size = resize(size);
-    }
-    if (tensor.dtype && tensor.dtype != DType::boolean &&
-        (before != tensor.shape || tensor.source != TensorSpec::Source::given)) {
-        tensor.source = tensor.source == TensorSpec::Source::constant ? tensor.source
-                                                                      : TensorSpec::Source::domain;
-    } else if (tensor.source == TensorSpec::Source::given) {
-        tensor.values =
-            Tensor(tensor.values.contiguous(), tensor.shape, contiguous_strides(before), 0).clone();
-    }
-}
-
+/// Smaller integers among the attributes are axes, strides or the like, and not sizes.
 std::optional<Case> with_sizes(Case spec, DType dtype, const Resize& resize, bool attributes) {
     spec.grad_outputs.clear();
     spec.directions.clear();
-    spec.recorded.clear();
-    for (Input& input : spec.inputs) {
-        for (TensorSpec& tensor : input.tensors) {
-            resize_tensor(tensor, resize);
+    std::vector<Extent> extents = extents_of(spec);
+    for (Extent& extent : extents) {
+        if (!extent.is_attribute || (attributes && extent.value > static_cast<Index>(max_rank))) {
+            extent.value = resize(extent.value);
         }
     }
-    if (attributes) {
-        resize_attributes(spec.attrs, resize);
-        for (GraphNode& node : spec.graph) {
-            resize_attributes(node.attrs, resize);
-        }
-    }
-    try {
-        resolve(spec, dtype);
-    } catch (const Error&) {
-        return std::nullopt;
-    }
-    return spec;
+    return with_extents(spec, dtype, extents);
 }
 
 } // namespace

@@ -1,3 +1,4 @@
+subdir('recipes')
 sources += files(
   'attention/attention.cpp',
   'attention/attention_kernels.cpp',

@@ -40,6 +40,8 @@ struct RunOptions {
     bool fail_fast = false;
     bool strict = false;
     std::string baseline;
+    bool shrink = false;
+    std::string failures = "gradcheck-failures"; ///< The folder for shrunk cases.
     ReportPaths reports;
 };
 
@@ -58,6 +60,14 @@ struct ExportOptions : RunOptions {
 };
 
 int export_command(const ExportOptions& options);
+
+/// Its `specs` are ops' names, or spec files whose cases serve as examples.
+struct ExploreCommandOptions : RunOptions {
+    std::optional<Index> count;
+    std::optional<double> seconds;
+};
+
+int explore_command(const ExploreCommandOptions& options);
 
 struct DevicesOptions {
     std::vector<std::string> devices; ///< Otherwise all that have a name.

@@ -130,16 +130,7 @@ void add_result_flags(CLI::App& command, RunOptions& options) {
         ->type_name("N");
 }
 
-void declare_run(CLI::App& command, RunOptions& options) {
-    add_specs(command, options);
-    command.option_defaults()->group("What to check (all but --order and --shard may be repeated)");
-    add_text(command, "--device", "D", options.devices,
-             "cpu (the default), recorded, onednn, opencl, cuda, torch, jax,\n"
-             "paddle, or the path of a plug-in or of a Python file");
-    add_result_flags(command, options);
-    add_case_flags(command, options);
-    add_text(command, "--shard", "I/N", options.shard, "Part I of N, counted from 1");
-
+void add_method_flags(CLI::App& command, RunOptions& options) {
     command.option_defaults()->group("How");
     add_text(command, "--seed", "N", options.seed, "Draw other data (default 0)");
     add_text(command, "--oracle", "NAME", options.oracle,
@@ -159,7 +150,50 @@ void declare_run(CLI::App& command, RunOptions& options) {
     command.add_flag("--show-output", options.device.show_output,
                      "Copy what kernels print to standard error");
     command.add_flag("--fail-fast", options.fail_fast, "Stop at the first failure");
+}
+
+CLI::Option* add_failures_flag(CLI::App& command, RunOptions& options) {
+    return add_text(command, "--out", "DIR", options.failures,
+                    "For the specs of shrunk failures (default gradcheck-failures)");
+}
+
+void declare_run(CLI::App& command, RunOptions& options) {
+    add_specs(command, options);
+    command.option_defaults()->group("What to check (all but --order and --shard may be repeated)");
+    add_text(command, "--device", "D", options.devices,
+             "cpu (the default), recorded, onednn, opencl, cuda, torch, jax,\n"
+             "paddle, or the path of a plug-in or of a Python file");
+    add_result_flags(command, options);
+    add_case_flags(command, options);
+    add_text(command, "--shard", "I/N", options.shard, "Part I of N, counted from 1");
+
+    add_method_flags(command, options);
+    command.add_flag("--shrink", options.shrink,
+                     "Reduce each failure to a small case, and save it");
+    add_failures_flag(command, options)->needs("--shrink");
     add_gate_flags(command, options.strict, options.baseline);
+    add_report_flags(command, options.reports);
+}
+
+void declare_explore(CLI::App& command, ExploreCommandOptions& options) {
+    command
+        .add_option("ops", options.specs,
+                    "Ops of the catalogue; all, for every op that a device declares;\n"
+                    "or spec files, whose cases are varied")
+        ->type_name("OP")
+        ->required();
+    command.option_defaults()->group("What to check");
+    add_text(command, "--device", "D", options.devices,
+             "cpu (the default), onednn, opencl, cuda, torch, jax, paddle,\n"
+             "or the path of a plug-in or of a Python file (repeatable)");
+    add_result_flags(command, options);
+    command.add_option("--count", options.count, "Cases for each op and device")->type_name("N");
+    command
+        .add_option("--time", options.seconds,
+                    "For each op and device (with neither: 1000 cases or 50 seconds)")
+        ->type_name("SECONDS");
+    add_method_flags(command, options);
+    add_failures_flag(command, options);
     add_report_flags(command, options.reports);
 }
 
@@ -221,6 +255,9 @@ void add_commands(Program& program) {
     program.add("ops", "List or describe the ops of the catalogue", ops_command, declare_ops);
     program.add("export", "Write inputs and true results as .npy, and a spec to record into",
                 export_command, declare_export);
+
+    program.add("explore", "Check generated cases; shrink what fails, and save it as specs",
+                explore_command, declare_explore);
 
     program.add("devices", "Show what each device supports, by op, dtype and order",
                 devices_command, declare_devices);

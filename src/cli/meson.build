@@ -3,6 +3,7 @@ cli11 = dependency('CLI11', include_type: 'system')
 cli_sources = files(
   'console.cpp',
   'devices_command.cpp',
+  'explore_command.cpp',
   'export_command.cpp',
   'list_command.cpp',
   'main.cpp',
@@ -13,4 +14,6 @@ cli_sources = files(
   'report_commands.cpp',
   'run_command.cpp',
   'run_flags.cpp',
+  'running.cpp',
+  'saved_failures.cpp',
 )

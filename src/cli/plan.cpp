@@ -69,11 +69,6 @@ std::string why_empty(const std::vector<Case>& cases, Index devices,
                         : "no selected case asks for a dtype that --dtype names";
 }
 
-/// `--flag value`, spelled so that a leading dash is not taken for another flag.
-std::string flag(std::string_view name, std::string_view value) {
-    return fmt::format(" {}{}{}", name, value.starts_with('-') ? "=" : " ", shell_word(value));
-}
-
 /// The flag that selects this case and no other.
 std::string case_flag(const Case& spec, const std::vector<Case>& cases) {
     // A terminal would not show a control character as it is, so a wildcard stands in for it.
@@ -92,6 +87,10 @@ std::string case_flag(const Case& spec, const std::vector<Case>& cases) {
 }
 
 } // namespace
+
+std::string flag(std::string_view name, std::string_view value) {
+    return fmt::format(" {}{}{}", name, value.starts_with('-') ? "=" : " ", shell_word(value));
+}
 
 std::vector<Task> plan(const std::vector<Case>& cases, Index devices, reports::Run& run) {
     std::vector<Task> chosen;

@@ -6,6 +6,8 @@
 #include "cli/plan.hpp"
 #include "cli/progress.hpp"
 #include "cli/run_flags.hpp"
+#include "cli/running.hpp"
+#include "cli/saved_failures.hpp"
 #include "core/parallel.hpp"
 #include "devices/open.hpp"
 #include "reports/baseline.hpp"
@@ -18,65 +20,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <csignal>
 
 namespace gradcheck::cli {
 namespace {
 
-using Clock = std::chrono::steady_clock;
 using reports::printable;
-
-double seconds_since(Clock::time_point start) {
-    return static_cast<double>((Clock::now() - start) / std::chrono::microseconds(1)) / 1e6;
-}
-
-std::atomic<int> caught_signal = 0;
-
-/// From now on the first Ctrl-C, or a CI server's request to end, is only noted.
-void catch_interruptions() {
-    struct sigaction action{};
-    action.sa_handler = [](int signal) { caught_signal = signal; };
-    action.sa_flags = SA_RESETHAND | SA_RESTART;
-    sigaction(SIGINT, &action, nullptr);
-    sigaction(SIGTERM, &action, nullptr);
-}
-
-/// The devices of a run, but for `recorded`.
-struct Devices {
-    std::vector<std::shared_ptr<Device>> owned;
-    std::vector<Device*> all;
-    std::vector<std::string> arguments;
-    std::vector<std::string> ops;
-};
-
-Devices open_devices(const RunOptions& options, std::vector<reports::DeviceRecord>& records) {
-    Devices devices;
-    for (const std::string& argument :
-         options.devices.empty() ? std::vector<std::string>{"cpu"} : options.devices) {
-        if (std::any_of(records.begin(), records.end(),
-                        [&](const auto& record) { return record.argument == argument; })) {
-            continue;
-        }
-        if (argument == reports::recorded_device) {
-            records.push_back({argument, argument, "the values that the specs record"});
-            continue;
-        }
-        const auto& device = devices.owned.emplace_back(open_device(argument, options.device));
-        const DeviceInfo& info = device->info();
-        if (info.name == reports::recorded_device || info.name == reports::reference_device ||
-            std::any_of(records.begin(), records.end(),
-                        [&](const auto& record) { return record.name == info.name; })) {
-            throw Error(printable(fmt::format(
-                "--device {}: its name, '{}', is taken, and results are told apart by that name",
-                argument, info.name)));
-        }
-        records.push_back({info.name, argument, info.description});
-        devices.all.push_back(device.get());
-        devices.arguments.push_back(argument);
-        devices.ops.insert(devices.ops.end(), info.ops.begin(), info.ops.end());
-    }
-    return devices;
-}
 
 /// All that the jobs of a run share.
 struct Session {
@@ -106,6 +54,10 @@ struct Session {
             result.tags = spec.tags;
             result.spec = summary;
             result.seconds = seconds;
+            if (options.shrink && task.kind == Task::Kind::devices &&
+                (result.status == Status::fail || result.status == Status::crash)) {
+                shrink_and_save(options, spec, *devices.all[i], checking, result);
+            }
         }
         return results;
     }
@@ -129,16 +81,6 @@ struct Session {
         return job;
     }
 };
-
-std::string message_of(const std::exception_ptr& error) {
-    try {
-        std::rethrow_exception(error);
-    } catch (const std::bad_alloc&) {
-        return "out of memory";
-    } catch (const std::exception& thrown) {
-        return thrown.what();
-    }
-}
 
 /// Moves what finished into the report, and says why if that is not all.
 void collect(JobPool::Outcome& outcome, const std::vector<Task>& tasks, Index expected,
@@ -174,6 +116,9 @@ int run_command(const RunOptions& options) {
     reports::Report report{.runs = {describe_run(options, checking)}};
     reports::Run& run = report.runs.front();
     const Outputs outputs(options.reports, options.specs);
+    if (options.shrink) {
+        require_folder(options.failures);
+    }
     std::optional<reports::Report> baseline;
     if (!options.baseline.empty()) {
         baseline = reports::load_report(options.baseline);
@@ -217,14 +162,7 @@ int run_command(const RunOptions& options) {
             compare(*baseline, options.baseline, report, reports::LeftOut::is_excused);
     }
     if (caught_signal != 0) {
-        // Running cases cannot be cut short, and a shell stops its script only if we die by this.
-        try {
-            static_cast<void>(outputs.publish(report));
-        } catch (const Error& error) {
-            print_error(error.what());
-        }
-        std::raise(caught_signal);
-        std::_Exit(exit_unusable); // As a container's first process, we outlive the signal.
+        publish_and_die(outputs, report);
     }
     const int status = outputs.publish(report);
     if (outcome.error) {

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "checker/explore/aim.hpp"
+
+#include <gradcheck/case.hpp>
+#include <gradcheck/recipe.hpp>
+
+namespace gradcheck::exploring {
+
+/// Where cases come from.
+struct Source {
+    Case base; ///< What every case shares: the op or the graph, and any fixed attributes.
+    Recipe recipe;
+};
+
+/// From the op's recipe, or else from what its ports and attributes suggest. Throws Error.
+Source source_for(const std::string& op);
+Source source_like(const Case& example);
+
+/// What one attempt at a case depends on.
+struct Throw {
+    Aim aim = Aim::attributes;
+    DType dtype = DType::fp64;
+    Index turn = 0; ///< How many cases of this aim came before, so that each axis gets its turn.
+    std::uint64_t stream = 0;
+    double plainness = 0; ///< The chance that a choice is simply the plainest.
+};
+
+/// None if the op's rules refuse it, if it is too large, or if the aim finds nothing to work on.
+std::optional<Case> generate(const Source& source, const Throw& roll);
+
+} // namespace gradcheck::exploring

@@ -1,0 +1,11 @@
+sources += files(
+  'causes.cpp',
+  'dimensions.cpp',
+  'explore.cpp',
+  'generator.cpp',
+  'operands.cpp',
+  'shrink.cpp',
+  'simpler.cpp',
+  'sources.cpp',
+  'subject.cpp',
+)

@@ -1,0 +1,405 @@
+// Data, layouts and subsets of gradients.
+
+#include "checker/explore/operands.hpp"
+
+#include "checker/inputs.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+namespace gradcheck::exploring {
+namespace {
+
+using Law = TensorSpec::Source;
+constexpr double infinite = std::numeric_limits<double>::infinity();
+
+/// An input or an upstream gradient.
+struct Target {
+    TensorSpec* tensor;
+    Operand operand;
+    Values values;
+};
+
+/// A port whose usual data keeps within (-1, 1) or to one sign has a reason to.
+Values values_within(const Domain& domain) {
+    if (domain.low > 0) {
+        return {.least = 0, .zero = false};
+    }
+    return {.least = domain.low > -1 ? domain.low : -infinite,
+            .most = domain.high < 1 ? domain.high : infinite};
+}
+
+class Dresser {
+  public:
+    Dresser(Case& spec, const Call& call, const std::map<std::string, Values>& declared,
+            const Throw& roll, Dice& dice)
+        : spec_(spec), call_(call), roll_(roll), dice_(dice), format_(format_of(call.dtype)) {
+        for (const Operand& operand : call.inputs) {
+            const auto found = declared.find(operand.port);
+            const Target target{&input_spec(spec, operand), operand,
+                                found != declared.end() ? found->second
+                                                        : values_within(operand.domain)};
+            if (operand.role == Operand::Role::data) {
+                (is_floating(operand.dtype) ? floating_ : discrete_).push_back(target);
+            }
+        }
+        for (Operand output : call.outputs) {
+            if (output.differentiated) {
+                output.domain = {};
+                upstream_.push_back({&spec.grad_outputs[output.name], output, {}});
+            }
+        }
+    }
+
+    bool dress() {
+        for (const Target& target : discrete_) {
+            choose_discrete(target);
+        }
+        const bool applies = floating_.empty() || choose_data();
+        const Aim aim = roll_.aim;
+        if (aim == Aim::subsets || dice_.chance(0.08)) {
+            choose_gradients();
+        }
+        if (aim == Aim::layouts || aim == Aim::alignment ||
+            dice_.chance(aim == Aim::ones         ? 0.7
+                         : aim == Aim::offsets    ? 0.4
+                         : aim == Aim::attributes ? 0
+                                                  : 0.1)) {
+            choose_layouts();
+        }
+        std::erase_if(spec_.grad_outputs, [](const auto& entry) {
+            return entry.second.source == Law::domain && entry.second.memory == Memory{};
+        });
+        return applies;
+    }
+
+  private:
+    /// One of the floating inputs in turn, and each other by chance.
+    std::vector<Target> some_inputs(double others) {
+        const Index first = dice_.chance(0.5) ? 0 : dice_.below(std::ssize(floating_));
+        std::vector<Target> chosen;
+        for (Index i = 0; i < std::ssize(floating_); ++i) {
+            if (i == first || dice_.chance(others)) {
+                chosen.push_back(floating_[i]);
+            }
+        }
+        return chosen;
+    }
+
+    /// Uniform, as far as the op is defined there. A range of one number is a constant.
+    void draw_between(const Target& target, double low, double high) const {
+        const Values& values = target.values;
+        if (!values.zero && low < 0 && high > 0) {
+            // Keep as far from 0 as the range is wide, on either side in turn.
+            (roll_.turn % 2 == 0 || values.least >= 0 ? low : high) *= -0.01;
+        }
+        low = std::max({low, values.least, -format_.largest});
+        high = std::min({high, values.most, format_.largest});
+        if (low < high || (low == high && (low != 0 || values.zero))) {
+            target.tensor->source = low < high ? Law::uniform : Law::constant;
+            target.tensor->first = low;
+            target.tensor->second = high;
+        }
+    }
+
+    /// Draws the tensor now, and gives it the values that `edit(position, drawn)` returns.
+    template <class Edit> void give(const Target& target, const Edit& edit) {
+        const Tensor values = make_tensor(*target.tensor, target.operand, dice_.bits());
+        for (Index i = 0; i < values.size(); ++i) {
+            values.set(i, edit(i, values.at(i)));
+        }
+        target.tensor->source = Law::given;
+        target.tensor->values = values;
+        target.tensor->shape = values.shape();
+    }
+
+    void sprinkle(const Target& target, std::vector<double> points, double share) {
+        const Values& values = target.values;
+        std::erase_if(points, [&](double x) {
+            return x < values.least || x > values.most || (std::abs(x) < 1e-3 && !values.zero);
+        });
+        if (!points.empty()) {
+            const Index certain =
+                dice_.below(std::max<Index>(element_count(target.operand.shape), 1));
+            give(target, [&](Index i, double x) {
+                return i == certain || dice_.chance(share) ? dice_.pick(points) : x;
+            });
+        }
+    }
+
+    bool choose_data() {
+        switch (roll_.aim) {
+        case Aim::long_sums:
+        case Aim::huge_sums: same_signs(); return true;
+        case Aim::saturation: saturate(); return true;
+        case Aim::offsets: offset(); return true;
+        case Aim::magnitudes: scale(); return true;
+        case Aim::zeros: place_zeros(); return true;
+        case Aim::ties: tie(); return true;
+        case Aim::masks: return mask();
+        case Aim::non_finite: return place_non_finite();
+        case Aim::tiles:
+        case Aim::attributes:
+        case Aim::bulk:
+            // A tile or a border padded with zeros shows once all the real values are below zero.
+            if (dice_.chance(0.35)) {
+                const double reach = dice_.pick({4.0, 8.0});
+                draw_between(floating_[0], -reach, dice_.chance(0.5) ? reach : -reach / 4);
+            }
+            return true;
+        default: return true;
+        }
+    }
+
+    void same_signs() {
+        const double low = roll_.aim == Aim::huge_sums ? dice_.pick({0.95, 1.0, 0.5})
+                                                       : dice_.pick({0.5, 0.5, 0.0, 1.0});
+        // A norm's gradients sum gy x and gy alone, so x sometimes has to keep its spread.
+        const bool inputs_too = dice_.chance(0.8);
+        for (const Target& target : inputs_too ? floating_ : std::vector<Target>{}) {
+            draw_between(target, low, 1);
+        }
+        // Small enough that a sum of them all fits in fp16.
+        const double scale = roll_.aim == Aim::huge_sums ? 0.25 : 1;
+        for (const Target& target : upstream_) {
+            draw_between(target, scale * std::min(low, 0.5), scale);
+        }
+        for (const Target& target : floating_) {
+            if (target.operand.differentiated) {
+                draw_between({&spec_.directions[target.operand.name]}, scale / 2, scale);
+            }
+        }
+    }
+
+    void saturate() {
+        const double overflow = call_.dtype == DType::fp64 ? 710 : 89;
+        const double reach =
+            dice_.pick({12.0, 24.0, 50.0, 1.3 * overflow, 1.3 * overflow, 3 * overflow});
+        for (const Target& target : some_inputs(0.2)) {
+            const Index side = dice_.below(4);
+            draw_between(target, side == 0 ? 0.8 * reach : -reach,
+                         side == 1 ? -0.8 * reach : reach);
+        }
+    }
+
+    void offset() {
+        // The deviation has to span a few of the dtype's values.
+        const double mean =
+            std::min(dice_.pick({100.0, 1000.0, 10000.0}), 0.25 / format_.unit_roundoff) *
+            dice_.pick({1.0, 1.0, -1.0});
+        const double spread = dice_.pick({2.0, 2.0, 2.0, 0.0});
+        for (const Target& target : some_inputs(0.15)) {
+            const double middle = spread == 0 && dice_.chance(0.5) ? 0.7 : mean;
+            draw_between(target, middle - spread, middle + spread);
+        }
+    }
+
+    void scale() {
+        const bool half = call_.dtype == DType::fp16;
+        for (const Target& target : some_inputs(0.15)) {
+            const double large =
+                half ? dice_.pick({400.0, 2000.0, 30000.0}) : dice_.pick({400.0, 1e4, 1e6});
+            const double huge = half ? 60000 : call_.dtype == DType::fp64 ? 1e300 : 1e30;
+            const double reach = dice_.chance(0.3) ? dice_.pick({1e-2, 1e-3, half ? 1e-3 : 1e-6})
+                                 : target.values.huge && dice_.chance(0.5) ? huge
+                                                                           : large;
+            draw_between(target, dice_.chance(0.4) ? reach / 2 : -reach, reach);
+        }
+    }
+
+    void place_zeros() {
+        std::vector<Target> chosen = some_inputs(0.4);
+        if (!upstream_.empty() && dice_.chance(0.3)) {
+            chosen.push_back(upstream_[0]);
+        }
+        for (const Target& target : chosen) {
+            sprinkle(target, {0}, dice_.pick({0.0, 0.1, 0.4, 1.0}));
+        }
+    }
+
+    void tie() {
+        const bool neighbours = dice_.chance(0.5);
+        for (const Target& target : some_inputs(0.8)) {
+            std::vector<double> points = target.values.corners;
+            points.push_back(0);
+            if (neighbours) {
+                for (const double corner : std::vector(points)) {
+                    const double step = corner == 0 ? 0x1p-14 : ulp(call_.dtype, corner);
+                    points.insert(points.end(), {corner - step, corner + step});
+                }
+            } else {
+                points.insert(points.end(), {1, 1, 0.5, -1});
+            }
+            sprinkle(target, points, dice_.pick({0.5, 1.0}));
+        }
+    }
+
+    /// Hides a run of scores at one end of each row, never all. A finite mask may hide a whole row.
+    void mask_scores(const Target& target) {
+        const Shape& shape = target.operand.shape;
+        const std::size_t axis = target.values.score_axis.value_or(0);
+        const Index length = shape[axis];
+        const Index inner = contiguous_strides(shape)[axis];
+        const Index hidden = std::max<Index>(length - 1 - dice_.below(length / 4 + 1), 0);
+        const bool boolean = target.operand.dtype == DType::boolean;
+        const double mask = boolean              ? 0
+                            : dice_.chance(0.65) ? -infinite
+                                                 : std::max(-1e9, -format_.largest / 2);
+        const bool whole_row = !boolean && mask > -infinite && dice_.chance(0.6);
+        give(target, [&](Index i, double x) {
+            const Index along = i / inner % length;
+            const bool masked =
+                target.values.first_score_stays ? along >= length - hidden : along < hidden;
+            const bool in_first_row = i == along * inner;
+            return masked || (whole_row && in_first_row) ? mask : boolean ? 1 : x;
+        });
+    }
+
+    bool mask() {
+        bool found = false;
+        for (const auto* targets : {&floating_, &discrete_}) {
+            for (const Target& target : *targets) {
+                if (target.values.score_axis) {
+                    mask_scores(target);
+                    found = true;
+                } else if (found && targets == &discrete_ &&
+                           target.operand.dtype != DType::boolean) {
+                    give(target, [&](Index, double) { return target.operand.domain.high - 1; });
+                }
+            }
+        }
+        return found;
+    }
+
+    /// Derivatives at such values are a matter of convention, so only the output is judged.
+    bool place_non_finite() {
+        const Target target = some_inputs(0)[0];
+        const bool nan = !target.values.infinity || dice_.chance(0.5);
+        sprinkle(target, nan ? std::vector{std::nan("")} : std::vector{infinite, -infinite},
+                 dice_.pick({0.0, 0.3, 1.0}));
+        spec_.order = 0;
+        return nan ? target.values.nan : true;
+    }
+
+    void choose_discrete(const Target& target) {
+        const Domain& domain = target.operand.domain;
+        const Shape& shape = target.operand.shape;
+        if (target.tensor->source != Law::domain) {
+            return;
+        }
+        if (target.operand.dtype == DType::boolean) {
+            if (const auto axis = target.values.score_axis) {
+                const Index inner = contiguous_strides(shape)[*axis];
+                give(target,
+                     [&](Index i, double x) { return i / inner % shape[*axis] == 0 ? 1 : x; });
+            }
+            return;
+        }
+        const bool is_long = roll_.aim == Aim::long_sums || roll_.aim == Aim::huge_sums;
+        if (dice_.chance(is_long || roll_.aim == Aim::ties ? 0.7 : 0.1)) {
+            draw_between({target.tensor}, domain.high - 1, domain.high - 1);
+        } else if (domain.also && !is_long) {
+            // The first stays in play, since a mean over none is undefined.
+            const double share = dice_.pick({0.0, 0.4, 0.4});
+            give(target, [&](Index i, double x) {
+                return i == 0                ? domain.high - 1
+                       : dice_.chance(share) ? static_cast<double>(*domain.also)
+                                             : x;
+            });
+        }
+    }
+
+    void choose_gradients() {
+        std::vector<std::string> names;
+        for (const Target& target : floating_) {
+            if (target.operand.differentiated) {
+                names.push_back(target.operand.name);
+            }
+        }
+        if (names.size() > 1) {
+            dice_.shuffle(names);
+            names.resize(1 + dice_.below(std::ssize(names)));
+            std::sort(names.begin(), names.end());
+            std::erase_if(spec_.directions, [&](const auto& entry) {
+                return !std::binary_search(names.begin(), names.end(), entry.first);
+            });
+            spec_.wrt = names;
+        }
+    }
+
+    Memory some_memory(const Target& target) {
+        using enum Memory::Kind;
+        const Index rank = std::ssize(target.operand.shape);
+        const Memory::Kind kind =
+            roll_.aim == Aim::alignment
+                ? shifted
+                : dice_.pick({permuted, permuted, permuted, strided, shifted, broadcast});
+        if (kind == broadcast) {
+            return {rank > 0 && target.tensor->source != Law::given ? broadcast : strided};
+        }
+        if (kind != permuted || rank < 2) {
+            return {kind == permuted ? strided : kind};
+        }
+        Shape axes(rank);
+        std::iota(axes.begin(), axes.end(), 0);
+        if (rank > 2 && dice_.chance(0.5)) {
+            std::rotate(axes.begin() + 1, axes.begin() + 2, axes.end()); // Channels last.
+        } else if (dice_.chance(0.5)) {
+            dice_.shuffle(axes);
+        }
+        if (std::is_sorted(axes.begin(), axes.end())) {
+            std::swap(axes[rank - 1], axes[rank - 2]);
+        }
+        return {permuted, axes};
+    }
+
+    /// One operand alone in turn, or several crossed.
+    void choose_layouts() {
+        std::vector<Target> all = floating_;
+        all.insert(all.end(), upstream_.begin(), upstream_.end());
+        all.insert(all.end(), discrete_.begin(), discrete_.end());
+        const double others = dice_.pick({0.0, 0.5});
+        const Index first = roll_.aim == Aim::layouts ? roll_.turn : dice_.below(840);
+        for (Index i = 0; i < std::ssize(all); ++i) {
+            if (i == first % std::ssize(all) || dice_.chance(others)) {
+                all[i].tensor->memory = some_memory(all[i]);
+            }
+        }
+    }
+
+    Case& spec_;
+    const Call& call_;
+    const Throw& roll_;
+    Dice& dice_;
+    const Format& format_;
+    std::vector<Target> floating_;
+    std::vector<Target> discrete_;
+    std::vector<Target> upstream_;
+};
+
+} // namespace
+
+bool dress_operands(Case& spec, const Call& call, const std::map<std::string, Values>& declared,
+                    const Throw& roll, Dice& dice) {
+    return Dresser(spec, call, declared, roll, dice).dress();
+}
+
+TensorSpec drawn_like(const TensorSpec& example) {
+    TensorSpec tensor{.source = example.source,
+                      .first = example.first,
+                      .second = example.second,
+                      .dtype = example.dtype};
+    if (example.source == Law::given) {
+        std::vector<double> values = example.values.values();
+        std::erase_if(values, [](double x) { return !std::isfinite(x); });
+        const auto [low, high] = std::minmax_element(values.begin(), values.end());
+        const bool usual = values.empty() || example.dtype || *low == *high;
+        tensor.source = usual ? Law::domain : Law::uniform;
+        tensor.first = usual ? 0 : *low;
+        tensor.second = usual ? 0 : *high;
+    }
+    return tensor;
+}
+
+} // namespace gradcheck::exploring

@@ -1,0 +1,120 @@
+// Recipes for what has none: an op from its ports and attributes, or a case from its shapes.
+
+#include "checker/explore/generator.hpp"
+#include "core/text.hpp"
+
+#include <gradcheck/op.hpp>
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace gradcheck::exploring {
+namespace {
+
+/// The ways in which a further input usually relates to the first.
+Shape related_shape(Sketch& sketch, const Shape& first) {
+    if (first.empty()) {
+        return first;
+    }
+    switch (sketch.choice(9)) {
+    case 1: return {first.back()};
+    case 2: return {first[first.size() > 1 ? 1 : 0]};
+    case 3: return {first.begin(), first.end() - 1};
+    case 4: return {sketch.size(1), first.back()};
+    case 5: return {first.back(), sketch.size(1)};
+    case 6: return {};
+    case 7: return {1};
+    case 8: return sketch.sizes(sketch.rank(1, 4), 1);
+    default: return first;
+    }
+}
+
+Value guessed_value(Sketch& sketch, const Attribute& attribute, const Shape& shape) {
+    if (!attribute.required && !sketch.flag()) {
+        return {};
+    }
+    if (attribute.type == Attribute::Type::number) {
+        return sketch.one_of({0.5, 0.1, 2.0, 1.0, -0.5});
+    }
+    const auto integer = [&] { return sketch.one_of<Index>({1, 0, 2, -1, 3}); };
+    if (attribute.type == Attribute::Type::integer || sketch.flag()) {
+        return integer();
+    }
+    return sketch.flag() ? shape : Shape{integer(), integer()};
+}
+
+void guess(const OpInfo& info, Sketch& sketch) {
+    const Shape first = sketch.sizes(sketch.rank());
+    for (const Port& port : info.inputs) {
+        for (int count = port.list ? sketch.one_of({2, 1, 3}) : 1; count > 0; --count) {
+            sketch.input(port.name,
+                         &port == info.inputs.data() ? first : related_shape(sketch, first));
+        }
+    }
+    for (const Attribute& attribute : info.attributes) {
+        if (attribute.type != Attribute::Type::flag && attribute.type != Attribute::Type::word) {
+            sketch.attribute(attribute.name, guessed_value(sketch, attribute, first));
+        }
+    }
+}
+
+/// Data that keeps to one sign is taken to have to.
+std::optional<Values> values_like(const TensorSpec& tensor) {
+    double least = tensor.first;
+    if (tensor.source == TensorSpec::Source::given && tensor.values.size() > 0) {
+        const std::vector<double> values = tensor.values.values();
+        least = *std::min_element(values.begin(), values.end());
+    } else if (tensor.source != TensorSpec::Source::uniform) {
+        return std::nullopt;
+    }
+    return least >= 0 ? std::optional(Values{.least = 0, .zero = false}) : std::nullopt;
+}
+
+void vary(const Case& example, Sketch& sketch) {
+    std::map<Index, Index> sizes{{1, 1}};
+    for (const Input& input : example.inputs) {
+        for (const TensorSpec& tensor : input.tensors) {
+            Shape shape = tensor.shape;
+            for (Index& size : shape) {
+                if (!sizes.contains(size)) {
+                    // Leaving one alone now and then gets past a size that may not change.
+                    const Index other = sketch.size(1);
+                    sizes[size] = sketch.choice(4) == 3 ? size : other;
+                }
+                size = sizes[size];
+            }
+            sketch.input(input.name, shape, values_like(tensor));
+        }
+    }
+}
+
+} // namespace
+
+Source source_for(const std::string& op) {
+    const std::shared_ptr<const Op> found = find_op(op);
+    if (!found) {
+        std::vector<std::string> names;
+        for (const auto& known : catalogue()) {
+            names.push_back(known->info().name);
+        }
+        throw Error(fmt::format("there is no op '{}'{}", op, suggestion(op, names)));
+    }
+    const Recipe recipe = find_recipe(op);
+    return {{.op = op},
+            recipe ? recipe : [found](Sketch& sketch) { guess(found->info(), sketch); }};
+}
+
+Source source_like(const Case& example) {
+    return {{.id = example.id,
+             .op = example.op,
+             .inputs = example.inputs,
+             .attrs = example.attrs,
+             .graph = example.graph,
+             .order = example.order,
+             .wrt = example.wrt,
+             .tolerance = example.tolerance},
+            [example](Sketch& sketch) { vary(example, sketch); }};
+}
+
+} // namespace gradcheck::exploring

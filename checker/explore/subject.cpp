@@ -1,0 +1,70 @@
+#include "checker/explore/subject.hpp"
+
+#include "checker/own_ops.hpp"
+
+#include <algorithm>
+
+namespace gradcheck::exploring {
+
+Result Subject::check(const Case& spec) const {
+    const CheckOptions options{.oracle = oracle};
+    return judge ? check_with(spec, spec.dtypes[0], device, options, judge)
+                 : gradcheck::check(spec, spec.dtypes[0], device, options);
+}
+
+bool Subject::takes(const Case& spec) const {
+    try {
+        const Call call = resolve(spec, spec.dtypes[0]);
+        return support_for(device, call.definition ? call : with_outputs_from(device, spec, call))
+                   .order >= 0;
+    } catch (const Unsupported&) {
+        return false;
+    } catch (const Crash&) {
+        return true;
+    }
+}
+
+Case completed(Case spec, DType dtype, const CheckOptions& options) {
+    spec.dtypes = {dtype};
+    spec.order = std::min(spec.order, options.order);
+    spec.known_failures.clear();
+    spec.recorded.clear();
+    std::vector<PolicyRule>& rules = spec.tolerance.rules;
+    spec.tolerance.name = rules.empty() ? options.policy.name : spec.tolerance.name;
+    rules.insert(rules.end(), options.policy.rules.begin(), options.policy.rules.end());
+    return spec;
+}
+
+Symptom symptom_of(const Result& result) {
+    using enum Symptom::Kind;
+    if (result.checker_error || result.status == Status::crash) {
+        return {result.checker_error ? checker_error : crash};
+    }
+    for (const TensorResult& tensor : result.tensors) {
+        if (tensor.status == Status::fail) {
+            const bool by_element = tensor.rule == "element" && !tensor.worst.empty();
+            return {tensor.rule == "strides"      ? strides
+                    : tensor.rule == "non_finite" ? non_finite
+                                                  : wrong,
+                    tensor.name, tensor.order, by_element ? tensor.worst[0].budget_used : 0};
+        }
+    }
+    return {};
+}
+
+bool is_from_shrinking(const Finding& finding) {
+    return finding.kind.starts_with("only_") || finding.kind == "smallest_case" ||
+           finding.kind == "not_repeatable";
+}
+
+void add_finding(Result& result, const Finding& finding) {
+    for (TensorResult& tensor : result.tensors) {
+        if (tensor.status == Status::fail) {
+            tensor.diagnosis.push_back(finding);
+            return;
+        }
+    }
+    result.message += "; " + finding.text;
+}
+
+} // namespace gradcheck::exploring

@@ -1,0 +1,1 @@
+sources += files('elementwise.cpp', 'layout.cpp', 'product.cpp', 'recipe.cpp', 'reduce.cpp')

@@ -1,0 +1,79 @@
+#include "cli/running.hpp"
+
+#include "cli/console.hpp"
+#include "reports/wording.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <csignal>
+
+namespace gradcheck::cli {
+
+using reports::printable;
+
+double seconds_since(Clock::time_point start) {
+    return static_cast<double>((Clock::now() - start) / std::chrono::microseconds(1)) / 1e6;
+}
+
+std::atomic<int> caught_signal = 0;
+
+void catch_interruptions() {
+    struct sigaction action{};
+    action.sa_handler = [](int signal) { caught_signal = signal; };
+    action.sa_flags = SA_RESETHAND | SA_RESTART;
+    sigaction(SIGINT, &action, nullptr);
+    sigaction(SIGTERM, &action, nullptr);
+}
+
+Devices open_devices(const RunOptions& options, std::vector<reports::DeviceRecord>& records) {
+    Devices devices;
+    for (const std::string& argument :
+         options.devices.empty() ? std::vector<std::string>{"cpu"} : options.devices) {
+        if (std::any_of(records.begin(), records.end(),
+                        [&](const auto& record) { return record.argument == argument; })) {
+            continue;
+        }
+        if (argument == reports::recorded_device) {
+            records.push_back({argument, argument, "the values that the specs record"});
+            continue;
+        }
+        const auto& device = devices.owned.emplace_back(open_device(argument, options.device));
+        const DeviceInfo& info = device->info();
+        if (info.name == reports::recorded_device || info.name == reports::reference_device ||
+            std::any_of(records.begin(), records.end(),
+                        [&](const auto& record) { return record.name == info.name; })) {
+            throw Error(printable(fmt::format(
+                "--device {}: its name, '{}', is taken, and results are told apart by that name",
+                argument, info.name)));
+        }
+        records.push_back({info.name, argument, info.description});
+        devices.all.push_back(device.get());
+        devices.arguments.push_back(argument);
+        devices.ops.insert(devices.ops.end(), info.ops.begin(), info.ops.end());
+    }
+    return devices;
+}
+
+std::string message_of(const std::exception_ptr& error) {
+    try {
+        std::rethrow_exception(error);
+    } catch (const std::bad_alloc&) {
+        return "out of memory";
+    } catch (const std::exception& thrown) {
+        return thrown.what();
+    }
+}
+
+void publish_and_die(const Outputs& outputs, const reports::Report& report) {
+    // Running cases cannot be cut short, and a shell stops its script only if we die by this.
+    try {
+        static_cast<void>(outputs.publish(report));
+    } catch (const Error& error) {
+        print_error(error.what());
+    }
+    std::raise(caught_signal);
+    std::_Exit(exit_unusable); // As a container's first process, we outlive the signal.
+}
+
+} // namespace gradcheck::cli
