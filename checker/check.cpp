@@ -1,4 +1,5 @@
 #include "checker/confirm.hpp"
+#include "checker/diagnosis/diagnosis.hpp"
 #include "checker/examination.hpp"
 #include "checker/own_ops.hpp"
 #include "checker/summary.hpp"
@@ -122,8 +123,12 @@ Result check_recorded(const Case& spec, const CheckOptions& options) {
                 order = slot.order;
             }
         }
-        result.tensors =
-            trial.judge(got, order, standard_for(spec, call, options.policy, {}, false));
+        const Standard standard = standard_for(spec, call, options.policy, {}, false);
+        result.tensors = trial.judge(got, order, standard);
+        if (options.diagnose) {
+            diagnose({spec, call, standard, trial.data(), got, trial.oracle_for(got)},
+                     result.tensors);
+        }
         for (TensorResult& tensor : result.tensors) {
             tensor.oracle = name(Oracle::precise);
         }

@@ -1,6 +1,7 @@
 #include "checker/examination.hpp"
 
 #include "checker/bias.hpp"
+#include "checker/diagnosis/diagnosis.hpp"
 #include "checker/exact_probes.hpp"
 #include "checker/fd.hpp"
 #include "core/layout.hpp"
@@ -122,6 +123,18 @@ class Examination {
             run_exact_probes(device_, call_, trials_[0].data().frame, stream(), tensors());
         }
         run_again();
+        if (options_.diagnose && failed()) {
+            explain();
+        }
+    }
+
+    void explain() {
+        Trial& trial = trials_[0];
+        diagnose({trials_.spec(), call_, standard_, trial.data(), first_.frame,
+                  by_fd_ ? nullptr : trial.oracle_for(first_.frame), &device_, options_.seed,
+                  result_.repeatable,
+                  [this](const Execution& run, const Call& call) { return judge(0, run, call); }},
+                 tensors());
     }
 
     std::vector<TensorResult> judge(int attempt, const Execution& run, const Call& call) {

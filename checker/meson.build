@@ -9,3 +9,12 @@ sources += files('available_memory.cpp', 'jobs.cpp')
 sources += files('check.cpp', 'confirm.cpp', 'definition.cpp', 'draws.cpp', 'exact_probes.cpp', 'examination.cpp', 'heat_map.cpp', 'precise.cpp', 'smaller_case.cpp', 'summary.cpp', 'ties.cpp', 'trial.cpp')
 hot_sources += files('bias.cpp', 'compare.cpp')
 sources += files('estimated.cpp')
+sources += files(
+  'diagnosis/conditions.cpp',
+  'diagnosis/diagnosis.cpp',
+  'diagnosis/laboratory.cpp',
+  'diagnosis/mix_ups.cpp',
+  'diagnosis/places.cpp',
+  'diagnosis/precision.cpp',
+  'diagnosis/values.cpp',
+)

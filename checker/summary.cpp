@@ -19,6 +19,12 @@ void summarise(Result& result) {
         if (const TensorResult* tensor = first(status)) {
             result.status = status;
             result.message = tensor->name + ": " + tensor->message;
+            for (const Finding& finding : tensor->diagnosis) {
+                if (result.message.find(finding.text) == std::string::npos) {
+                    result.message += "; " + finding.text;
+                    break;
+                }
+            }
             return;
         }
     }

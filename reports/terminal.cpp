@@ -130,7 +130,9 @@ std::string tensor_text(const TensorResult& tensor, DType dtype) {
                             printable(tensor.message));
     }
     for (const Finding& finding : tensor.diagnosis) {
-        text += "    diagnosis: " + printable(finding.text) + "\n";
+        if (tensor.message.find(finding.text) == std::string::npos) {
+            text += "    diagnosis: " + printable(finding.text) + "\n";
+        }
     }
     return text;
 }

@@ -19,6 +19,7 @@ subdir('checker')
 subdir('reports')
 subdir('devices')
 subdir('cli')
+subdir('faults')
 subdir('fuzz')
 
 foreach name, test_sources : unit_tests

@@ -15,6 +15,8 @@ struct CheckOptions {
     int order = 2;                   ///< Narrows the case's own.
     std::uint64_t seed = 0;
     Policy policy; ///< Ranks after the case's `tolerance` and before the device's own.
+    /// Say what a failure looks like, which may take further runs of the device.
+    bool diagnose = true;
 };
 
 /// Judges every element of one case in one dtype. Known failures become `xfail` or `xpass`.

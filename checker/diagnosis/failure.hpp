@@ -1,0 +1,41 @@
+#pragma once
+
+#include "checker/diagnosis/laboratory.hpp"
+
+namespace gradcheck::diagnosis {
+
+/// One failing tensor, element by element.
+struct Failure {
+    Slot slot;
+    const TensorResult& verdict;
+    std::vector<double> got;
+    std::vector<double> want;
+    std::vector<double> budget; ///< The most that |got - want| may be.
+    std::vector<Index> failing; ///< Positions, in order.
+
+    /// So far outside the budget that a pass on other data is not luck.
+    [[nodiscard]] bool gross() const {
+        return !verdict.worst.empty() && verdict.worst[0].budget_used > 4;
+    }
+};
+
+/// Each test gives a finding only if it can show evidence for it.
+using Clue = std::optional<Finding>;
+using Test = Clue(const Failure& failure, Laboratory& lab);
+
+// From the values alone: values.cpp and places.cpp.
+Test all_zeros, common_factor, truncation, rearranged, confined, input_range, one_input_value;
+
+// The results are right for another call, which the oracle shows: mix_ups.cpp.
+Test operand_ignored, attribute_misread, operand_flipped, terms_dropped, overwritten;
+
+// The device passes under other conditions: conditions.cpp.
+Test unrepeatable, only_with_strides, only_for_subset, special_values, magnitudes, wrong_forward;
+
+// The errors are those of a lower precision: precision.cpp.
+Test lower_precision;
+
+/// "x", "the upstream gradient" or "the direction for x".
+std::string spoken_name(const Source& source);
+
+} // namespace gradcheck::diagnosis

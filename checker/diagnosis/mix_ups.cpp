@@ -1,0 +1,273 @@
+#include "checker/diagnosis/failure.hpp"
+
+#include <gradcheck/op.hpp>
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace gradcheck::diagnosis {
+namespace {
+
+/// A constant makes roundings depend on each other, so the worst-case budget applies.
+Setup with_constant(const Laboratory& lab, const Source& source, double value) {
+    Setup setup = lab.setup();
+    setup.data.independent = {};
+    return setup.alter(source, [value](double, Index) { return value; });
+}
+
+/// Needs no oracle: the device gives the same bits for another upstream gradient.
+Clue upstream_has_no_effect(const Failure& failure, Laboratory& lab) {
+    Setup setup = lab.setup();
+    for (const Source& source : lab.sources(1)) {
+        if (!source.is_input()) {
+            setup.alter(source, [](double value, Index) { return -2 * value; });
+        }
+    }
+    const auto other = failure.slot.kind == Slot::Kind::grad ? lab.run(setup) : std::nullopt;
+    if (other && other->order >= 1 &&
+        other->frame[failure.slot].values() == lab.scene.got[failure.slot].values()) {
+        return Finding{"upstream_ignored",
+                       "the upstream gradient is ignored: another one gives the same bits"};
+    }
+    return std::nullopt;
+}
+
+struct Span {
+    Index begin;
+    Index end;
+    Index tile = 0;
+};
+
+/// The parts of an axis that a faulty loop may cover.
+std::vector<Span> partial_loops(Index size) {
+    std::vector<Span> spans;
+    for (Index tile = 1024; tile >= 2; tile /= 2) {
+        const Index end = size / tile * tile;
+        if (end > 0 && end < size && (spans.empty() || spans.back().end != end)) {
+            spans.push_back({0, end, tile});
+        }
+    }
+    if (size % 2 == 0) {
+        spans.push_back({0, size - 1});
+    }
+    spans.push_back({1, size});
+    if (size > 2) {
+        spans.push_back({size - 1, size});
+        spans.push_back({0, 1});
+    }
+    return spans;
+}
+
+Finding dropped(const Source& source, std::size_t axis, const Span& kept) {
+    const Index size = source.operand->shape[axis];
+    const std::string place = fmt::format("along axis {} of {}", axis, spoken_name(source));
+    if (kept.end - kept.begin == 1 && size > 2) {
+        return {kept.begin > 0 ? "overwritten" : "dropped_terms",
+                fmt::format("only the {} of {} entries {} contributes{}",
+                            kept.begin > 0 ? "last" : "first", size, place,
+                            kept.begin > 0
+                                ? ", as if each overwrote the sum instead of adding to it"
+                                : "")};
+    }
+    const Index first = kept.begin > 0 ? 0 : kept.end;
+    const Index last = kept.begin > 0 ? 0 : size - 1;
+    return {"dropped_terms",
+            fmt::format("{} of {} {} contribute{} nothing{}",
+                        first == last ? fmt::format("entry {}", first)
+                                      : fmt::format("entries {} to {}", first, last),
+                        size, place, first == last ? "s" : "",
+                        kept.tile > 2
+                            ? fmt::format(", as if only whole tiles of {} were summed", kept.tile)
+                            : "")};
+}
+
+/// The terms that add up to one element of a gradient, gy (J e), or of a multilinear output,
+/// x (J' e) for the last input x that has any.
+std::vector<double> terms_of(const Failure& failure, Laboratory& lab, Setup setup, Index position) {
+    const bool is_output = failure.slot.order == 0;
+    Tensors& probes = is_output ? setup.data.frame.grad_outputs : setup.data.frame.directions;
+    for (std::size_t i = 0; i < probes.size(); ++i) {
+        if (probes[i]) {
+            probes[i] = Tensor::filled(probes[i].dtype(), probes[i].shape(), 0);
+            if (i == failure.slot.operand) {
+                probes[i].set(position, 1);
+            }
+        }
+    }
+    std::vector<double> terms;
+    const Tensors& weights = is_output ? setup.data.frame.inputs : setup.data.frame.grad_outputs;
+    for (const Slot& slot : slots(setup.call)) {
+        if (slot.kind != (is_output ? Slot::Kind::grad : Slot::Kind::jvp)) {
+            continue;
+        }
+        const auto slopes = lab.truth(slot, setup, lab.precision(failure.slot), lab.scene.got);
+        std::vector<double> own;
+        for (Index i = 0; slopes && i < std::ssize(slopes->expected.value); ++i) {
+            if (const double term = slopes->expected.value[i] * weights[slot.operand].at(i);
+                term != 0) {
+                own.push_back(term);
+            }
+        }
+        terms = own.empty() ? terms : own;
+    }
+    return terms;
+}
+
+} // namespace
+
+Clue operand_ignored(const Failure& failure, Laboratory& lab) {
+    if (lab.scene.oracle == nullptr) {
+        return upstream_has_no_effect(failure, lab);
+    }
+    const bool several_inputs = lab.sources(0).size() > 1;
+    for (const Source& source : lab.sources(failure.slot.order)) {
+        const std::string name = spoken_name(source);
+        const bool upstream = source.list == &Frame::grad_outputs;
+        if (!upstream && several_inputs &&
+            lab.right_for(failure.slot, with_constant(lab, source, 0))) {
+            return Finding{
+                "missing_term",
+                fmt::format("the {}term in {} is missing: the result is right if that is zero",
+                            source.is_input() ? "" : "second-order ", name)};
+        }
+        if ((upstream || (source.is_input() && several_inputs)) &&
+            lab.right_for(failure.slot, with_constant(lab, source, 1))) {
+            return Finding{
+                upstream ? "upstream_ignored" : "input_ignored",
+                fmt::format("{} is ignored: the result is right if that is all ones", name)};
+        }
+    }
+    return std::nullopt;
+}
+
+Clue attribute_misread(const Failure& failure, Laboratory& lab) {
+    const Call& call = lab.scene.call;
+    const auto right_with = [&](const std::string& name, const Value& value) {
+        Case spec = lab.scene.spec;
+        spec.attrs.erase(name);
+        if (!value.is_null()) {
+            spec.attrs[name] = value;
+        }
+        const std::optional<Setup> setup = lab.setup_for(spec, call.dtype);
+        return setup && setup->call.attrs != call.attrs && lab.right_for(failure.slot, *setup);
+    };
+    for (const Attribute& attribute : call.definition->info().attributes) {
+        const std::string& name = attribute.name;
+        const Value& value = call.attr(name);
+        std::vector<Value> others{Value()};
+        if (value.is<bool>()) {
+            others = {Value(!value.flag())};
+        } else if (value.is<Value::List>()) {
+            others.emplace_back(Value::List(value.list().rbegin(), value.list().rend()));
+        } else if (attribute.type == Attribute::Type::word) {
+            others.assign(attribute.words.begin(), attribute.words.end());
+        } else if (!value.is_null()) {
+            others.insert(others.end(), {Value(0), Value(1)});
+        }
+        for (const Value& other : others) {
+            if (right_with(name, other)) {
+                return Finding{"attribute_ignored",
+                               fmt::format("right for {}, but the case has {}",
+                                           other.is_null() ? "the default " + name
+                                                           : name + " = " + to_string(other),
+                                           to_string(value))};
+            }
+        }
+    }
+    return std::nullopt;
+}
+
+Clue operand_flipped(const Failure& failure, Laboratory& lab) {
+    for (const Source& source : lab.sources(0)) {
+        const Shape& shape = source.operand->shape;
+        const std::vector<double> values = source.in(lab.scene.data.frame).values();
+        const auto right_after = [&](const auto& move) {
+            return lab.right_for(failure.slot, lab.setup().alter(source, [&](double, Index i) {
+                Shape index = unravel(i, shape);
+                move(index);
+                return values[ravel(index, shape)];
+            }));
+        };
+        const std::size_t rank = shape.size();
+        if (rank > 2 && right_after([&](Shape& index) {
+                for (std::size_t axis = 2; axis < rank; ++axis) {
+                    index[axis] = shape[axis] - 1 - index[axis];
+                }
+            })) {
+            return Finding{"permuted",
+                           fmt::format("a flip is missing or extra: the result is right for {} "
+                                       "reversed along its axes from 2 on",
+                                       source.operand->name)};
+        }
+        if (rank >= 2 && shape[rank - 1] == shape[rank - 2] &&
+            right_after([&](Shape& index) { std::swap(index[rank - 1], index[rank - 2]); })) {
+            return Finding{"permuted", fmt::format("right for {} with its last two axes swapped",
+                                                   source.operand->name)};
+        }
+    }
+    return std::nullopt;
+}
+
+Clue terms_dropped(const Failure& failure, Laboratory& lab) {
+    // Where most elements are right, the place of the others says more.
+    if (2 * failure.failing.size() < failure.got.size()) {
+        return std::nullopt;
+    }
+    std::vector<Source> sources = lab.sources(failure.slot.order);
+    std::stable_partition(sources.begin(), sources.end(),
+                          [](const Source& source) { return source.list == &Frame::grad_outputs; });
+    for (const Source& source : sources) {
+        const Shape& shape = source.operand->shape;
+        const Shape strides = contiguous_strides(shape);
+        for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+            for (const Span& kept :
+                 shape[axis] > 1 ? partial_loops(shape[axis]) : std::vector<Span>()) {
+                if (lab.right_for(failure.slot,
+                                  lab.setup().alter(source, [&](double value, Index i) {
+                                      const Index at = i / strides[axis] % shape[axis];
+                                      return at >= kept.begin && at < kept.end ? value : 0;
+                                  }))) {
+                    return dropped(source, axis, kept);
+                }
+            }
+        }
+    }
+    return std::nullopt;
+}
+
+Clue overwritten(const Failure& failure, Laboratory& lab) {
+    const Call& call = lab.scene.call;
+    if (!failure.gross() || failure.slot.order > 1 || has_draws(call) ||
+        (failure.slot.order == 0 && !call.definition->info().multilinear)) {
+        return std::nullopt;
+    }
+    Case spec = lab.scene.spec;
+    spec.order = 2;
+    spec.wrt.reset();
+    const std::optional<Setup> setup = lab.setup_for(spec, call.dtype);
+    const std::size_t samples = std::min<std::size_t>(failure.failing.size(), 6);
+    double luck = 1;
+    for (std::size_t n = 0; setup && n < samples; ++n) {
+        const Index i = failure.failing[n * failure.failing.size() / samples];
+        const std::vector<double> terms = terms_of(failure, lab, *setup, i);
+        const double margin = failure.budget[i] + ulp(call.dtype, failure.got[i]);
+        if (terms.empty() || std::none_of(terms.begin(), terms.end(), [&](double term) {
+                return std::abs(failure.got[i] - term) <= margin;
+            })) {
+            return std::nullopt;
+        }
+        luck *=
+            std::min(1.0, static_cast<double>(terms.size()) * margin / std::abs(failure.got[i]));
+    }
+    if (luck > 1e-3) {
+        return std::nullopt;
+    }
+    return Finding{"overwritten",
+                   fmt::format("overwritten instead of added: each of {} failing elements "
+                               "looked at holds just one term of its sum",
+                               samples)};
+}
+
+} // namespace gradcheck::diagnosis

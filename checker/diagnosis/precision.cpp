@@ -1,0 +1,137 @@
+#include "checker/diagnosis/failure.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace gradcheck::diagnosis {
+namespace {
+
+/// The verdict on the same data in a wider dtype, where a wrong formula stays wrong and coarse
+/// rounding goes away. None if the device cannot run that.
+std::optional<Status> in_wider_dtype(const Failure& failure, Laboratory& lab, DType wider) {
+    const std::optional<Setup> setup = lab.setup_for(lab.scene.spec, wider);
+    const auto verdict = setup ? lab.retry("wider", failure.slot, *setup) : std::nullopt;
+    return verdict ? std::optional(verdict->status) : std::nullopt;
+}
+
+bool representable(const Failure& failure, DType dtype) {
+    return failure.got.size() >= 4 &&
+           std::all_of(failure.got.begin(), failure.got.end(),
+                       [&](double value) { return round_to(dtype, value) == value; });
+}
+
+/// Whether the errors are what the model predicts, were each rounding that of `narrow`.
+bool rounded_as(const Failure& failure, DType dtype, DType narrow) {
+    const double coarser = format_of(narrow).unit_roundoff / format_of(dtype).unit_roundoff;
+    const double size = failure.verdict.rms_sigma / coarser;
+    return size > 0.003 && size < 3 && failure.verdict.worst[0].budget_used < 4 * coarser;
+}
+
+/// A sum of like terms stops growing at a power of two, once they are below half its ulp.
+bool stalled(const Failure& failure, DType dtype) {
+    const double level = std::abs(failure.got[failure.failing[0]]);
+    int exponent = 0;
+    return std::frexp(level, &exponent) == 0.5 &&
+           failure.verdict.longest_sum > (Index{1} << format_of(dtype).bits) &&
+           std::all_of(failure.failing.begin(), failure.failing.end(), [&](Index i) {
+               return std::abs(failure.got[i]) == level && std::abs(failure.want[i]) > level;
+           });
+}
+
+bool passes_at(const Failure& failure, Laboratory& lab, const Precision& precision) {
+    const auto verdict = lab.judge_as(failure.slot, lab.setup(), precision);
+    return verdict && verdict->status == Status::pass;
+}
+
+Clue in_16_bits(const Failure& failure, Laboratory& lab) {
+    const DType dtype = lab.scene.call.dtype;
+    const std::optional<Status> wider = in_wider_dtype(failure, lab, DType::fp32);
+    if (wider == Status::fail) {
+        return std::nullopt;
+    }
+    const char* also = wider == Status::pass ? ", and passes in fp32" : "";
+    const Index terms = failure.verdict.longest_sum;
+    // Without a wider run, a small slip in a formula looks like rounding too.
+    if (!wider && common_factor(failure, lab) && !stalled(failure, dtype)) {
+        return std::nullopt;
+    }
+    Precision looser = lab.precision(failure.slot);
+    for (const Tier tier : {Tier::saved, Tier::eager}) {
+        looser.tier = tier;
+        if (tier > lab.precision(failure.slot).tier && passes_at(failure, lab, looser)) {
+            return Finding{
+                "tier",
+                fmt::format("would pass at tier {}, where {} may be rounded to {}{}", name(tier),
+                            tier == Tier::saved ? "saved values" : "every intermediate result",
+                            name(dtype), also)};
+        }
+    }
+    looser.tier = Tier::split;
+    const bool split =
+        lab.precision(failure.slot).tier < Tier::split && passes_at(failure, lab, looser);
+    looser.tier = lab.precision(failure.slot).tier;
+    looser.accumulator = dtype;
+    const auto narrow = terms > 2 ? lab.judge_as(failure.slot, lab.setup(), looser) : std::nullopt;
+    const bool fits =
+        narrow && (narrow->status == Status::pass || (wider && narrow->status != Status::fail));
+    if (split || fits || stalled(failure, dtype) || (wider && terms >= 256)) {
+        return Finding{
+            "storage_accumulation",
+            fmt::format(
+                "sums seem to be kept in {}: it is {:.2g}% off after sums of {} terms{}{}{}",
+                name(dtype), 100 * failure.verdict.rms_relative, terms,
+                stalled(failure, dtype)
+                    ? fmt::format(", stuck at {}", failure.got[failure.failing[0]])
+                    : "",
+                split ? "; it would pass at tier split" : "", also)};
+    }
+    return std::nullopt;
+}
+
+Clue narrower_inside(const Failure& failure, DType dtype, DType narrow) {
+    return Finding{
+        "narrow_precision",
+        fmt::format("{} inside {}: the relative error is {:.2g}, and {} rounds by {:.2g}{}",
+                    name(narrow), name(dtype), failure.verdict.rms_relative, name(narrow),
+                    format_of(narrow).unit_roundoff,
+                    representable(failure, narrow)
+                        ? fmt::format("; every result is a value of {}", name(narrow))
+                        : "")};
+}
+
+} // namespace
+
+Clue lower_precision(const Failure& failure, Laboratory& lab) {
+    const DType dtype = lab.scene.call.dtype;
+    Precision looser = lab.precision(failure.slot);
+    if (looser.tolerance || !std::isfinite(failure.verdict.worst[0].budget_used)) {
+        return std::nullopt;
+    }
+    if (dtype == DType::fp64) {
+        return rounded_as(failure, dtype, DType::fp32)
+                   ? narrower_inside(failure, dtype, DType::fp32)
+                   : std::nullopt;
+    }
+    if (dtype != DType::fp32) {
+        return in_16_bits(failure, lab);
+    }
+    for (const DType narrow : {DType::bf16, DType::fp16}) {
+        if (representable(failure, narrow) && rounded_as(failure, dtype, narrow)) {
+            return narrower_inside(failure, dtype, narrow);
+        }
+    }
+    looser.operand_bits = format_of(DType::fp16).bits;
+    if (rounded_as(failure, dtype, DType::fp16) && passes_at(failure, lab, looser) &&
+        !common_factor(failure, lab) && in_wider_dtype(failure, lab, DType::fp64) != Status::fail) {
+        return Finding{
+            "narrow_precision",
+            fmt::format("TF32 inside fp32: the relative error is {:.2g}, and it would pass with "
+                        "--policy @shipped/policies/tf32.json",
+                        failure.verdict.rms_relative)};
+    }
+    return std::nullopt;
+}
+
+} // namespace gradcheck::diagnosis
