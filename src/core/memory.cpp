@@ -4,14 +4,18 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <cstring>
+#include <list>
+#include <mutex>
 
 namespace gradcheck {
+namespace {
 
-std::shared_ptr<std::byte> allocate(std::size_t bytes) {
-    // Faulting in small pages costs more than the arithmetic that fills them.
-    constexpr std::size_t huge_page = std::size_t{1} << 21U;
+constexpr std::size_t huge_page = std::size_t{1} << 21U;
+
+std::shared_ptr<std::byte> fresh_block(std::size_t bytes) {
     const std::size_t alignment = bytes >= huge_page ? huge_page : 64;
     const auto block = std::make_shared_for_overwrite<std::byte[]>(bytes + alignment);
     std::byte* first = block.get() + (-reinterpret_cast<std::uintptr_t>(block.get()) % alignment);
@@ -21,6 +25,74 @@ std::shared_ptr<std::byte> allocate(std::size_t bytes) {
     }
 #endif
     return {block, first};
+}
+
+/// Large blocks, kept for reuse while any is in use. malloc gives them back to the system, and
+/// faulting pages in again costs more than the arithmetic that fills them.
+class Pool {
+  public:
+    std::shared_ptr<std::byte> lease(std::size_t bytes) {
+        Block block = take(bytes);
+        return {block.memory.get(),
+                [this, block](std::byte*) mutable { give_back(std::move(block)); }};
+    }
+
+  private:
+    struct Block {
+        std::shared_ptr<std::byte> memory;
+        std::size_t bytes = 0;
+    };
+
+    Block take(std::size_t bytes) {
+        std::list<Block> dropped;
+        const std::scoped_lock lock(mutex_);
+        auto best = idle_.end();
+        for (auto block = idle_.begin(); block != idle_.end(); ++block) {
+            if (block->bytes >= bytes && block->bytes <= bytes * 9 / 4 &&
+                (best == idle_.end() || block->bytes <= best->bytes)) {
+                best = block;
+            }
+        }
+        Block block = best == idle_.end() ? Block{fresh_block(bytes), bytes} : *best;
+        if (best != idle_.end()) {
+            idle_.erase(best);
+        } else {
+            held_ += bytes;
+        }
+        // The pool never holds much more than was once in use at the same time.
+        in_use_ += block.bytes;
+        peak_ = std::max(peak_, in_use_);
+        while (held_ > peak_ + peak_ / 8) {
+            held_ -= idle_.front().bytes;
+            dropped.splice(dropped.end(), idle_, idle_.begin());
+        }
+        return block;
+    }
+
+    void give_back(Block block) {
+        const std::scoped_lock lock(mutex_);
+        in_use_ -= block.bytes;
+        idle_.push_back(std::move(block));
+        if (in_use_ == 0) {
+            idle_.clear();
+            held_ = peak_ = 0;
+        }
+    }
+
+    std::mutex mutex_;
+    std::list<Block> idle_; ///< Oldest first.
+    std::size_t in_use_ = 0;
+    std::size_t peak_ = 0;
+    std::size_t held_ = 0;
+};
+
+} // namespace
+
+std::shared_ptr<std::byte> allocate(std::size_t bytes) {
+    constexpr std::size_t smallest_pooled = std::size_t{1} << 17U;
+    // Never destroyed, since a tensor may outlive main.
+    static Pool& pool = *new Pool;
+    return bytes >= smallest_pooled ? pool.lease(bytes) : fresh_block(bytes);
 }
 
 std::shared_ptr<std::byte> allocate_zeros(std::size_t bytes) {

@@ -1,0 +1,1 @@
+unit_tests += {'array': files('numbers_test.cpp')}

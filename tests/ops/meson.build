@@ -1,0 +1,1 @@
+unit_tests += {'ops': files('catalogue_test.cpp')}

@@ -1,0 +1,85 @@
+#include "array/body.hpp"
+#include "core/random.hpp"
+#include "scalar/tape.hpp"
+
+#include <doctest/doctest.h>
+
+using namespace gradcheck;
+
+namespace {
+
+Tensor drawn(DType dtype, const Shape& shape, double low, double high, std::uint64_t stream) {
+    std::vector<double> values(element_count(shape));
+    fill_uniform(stream, 0, values);
+    for (double& value : values) {
+        value = low + (high - low) * value;
+    }
+    return Tensor::from_values(dtype, shape, values);
+}
+
+} // namespace
+
+TEST_CASE("double-double functions agree with 50 digits to 2^-75") {
+    const auto compare = [](const char* name, double low, double high, auto f, auto defined) {
+        Tape tape(Tape::Mode::precise);
+        for (const double scale : {1.0, 0.05, 1e-9}) {
+            for (const double x : drawn(DType::fp64, {40}, low * scale, high * scale, 1).values()) {
+                const DoubleDouble argument = DoubleDouble(x) / 3;
+                const DoubleDouble want =
+                    tape.evaluate(defined(tape.variable(argument, 0)), Tape::Part::value);
+                CHECK_MESSAGE(std::abs((f(argument) - want).high) <= 0x1p-75 * std::abs(want.high),
+                              name, " at ", x / 3);
+            }
+        }
+    };
+    const auto both = [&](const char* name, double low, double high, auto f) {
+        compare(name, low, high, f, f);
+    };
+    both("exp", -1800, 1800, [](auto x) { return exp(x); });
+    both("expm1", -60, 60, [](auto x) { return expm1(x); });
+    both("log", 0, 100, [](auto x) { return log(x); });
+    both("log1p", -3, 30, [](auto x) { return log1p(x); });
+    both("sqrt", 0, 1e9, [](auto x) { return sqrt(x); });
+    both("sin", -3000, 3000, [](auto x) { return sin(x); });
+    both("cos", -3000, 3000, [](auto x) { return cos(x); });
+    both("tanh", -90, 90, [](auto x) { return tanh(x); });
+    both("erf", -21, 21, [](auto x) { return erf(x); });
+    both("pow", 0, 30, [](auto x) { return pow(x, x); });
+    compare(
+        "erfc", -21, 21, [](DoubleDouble x) { return erfc(x); }, [](Real x) { return 1 - erf(x); });
+}
+
+TEST_CASE("fp32 arithmetic stays within the worst-case bound, and near the predicted deviation") {
+    using Formula = Array (*)(const Array&, const Array&);
+    const std::vector<Formula> formulas{
+        [](const Array& a, const Array& b) { return (a * b - a) / (square(b) + 0.1); },
+        [](const Array& a, const Array& b) {
+            return exp(a * 20) * tanh(a * b) + log(abs(b) + 0.5);
+        },
+        [](const Array& a, const Array& b) {
+            return cumsum(sin(a * 100) * rsqrt(square(b) + 1e-3), 1);
+        },
+        [](const Array& a, const Array& b) {
+            return matmul(a / 3, erf(b * 0.7), {.transpose_b = true});
+        },
+    };
+    const Tensor a = drawn(DType::fp32, {130, 300}, -1, 1, 2);
+    const Tensor b = drawn(DType::fp32, {130, 300}, -1, 1, 3);
+    const Arithmetic& plain = Arithmetic::plain(DType::fp32);
+    const Arithmetic tracked = Arithmetic::tracked({DType::fp32, {.tier = Tier::strict}, true});
+    for (const Formula formula : formulas) {
+        const std::vector<double> got = formula(plain.load(a), plain.load(b)).values();
+        const Array want = formula(tracked.load(a), tracked.load(b));
+        const TrackedView view(want.body());
+        double of_bound = 0;
+        double in_deviations = 0;
+        for (Index i = 0; i < want.size(); ++i) {
+            const double error = std::abs(got[i] - (*view).v[i]);
+            of_bound = std::max(of_bound, error / (*view).e[i]);
+            in_deviations = std::max(in_deviations, error / std::sqrt((*view).s[i]));
+        }
+        CHECK(of_bound <= 1);
+        CHECK(in_deviations < 6);
+        CHECK(in_deviations > 0.05);
+    }
+}

@@ -1,0 +1,292 @@
+// Kernels with a planted fault must fail, in every dtype in which the fault exists.
+
+#include "tests/support/tampered.hpp"
+
+#include <gradcheck/elementwise.hpp>
+
+#include <doctest/doctest.h>
+
+#include <cmath>
+#include <random>
+
+using namespace gradcheck;
+using namespace gradcheck::test;
+
+namespace {
+
+const std::string conv =
+    R"("op": "conv2d", "inputs": {"x": {"shape": [2, 3, 7, 6]}, "w": {"shape": [4, 3, 3, 2]}})";
+const std::string long_sum =
+    R"("op": "sum", "attrs": {"axis": 1}, "order": 0, "inputs": {"x": {"shape": [16, 100000]}})";
+const std::string training =
+    R"("op": "rrelu", "attrs": {"training": true}, "inputs": {"x": {"shape": [2000]}})";
+
+/// The same case passes untampered, and with the fault fails on `tensor` by `rule`.
+void require_caught(const std::string& keys, const std::string& tensor, const std::string& rule,
+                    const Tampered::Tamper& tamper,
+                    const std::vector<DType>& dtypes = {floating_dtypes.begin(),
+                                                        floating_dtypes.end()}) {
+    for (const DType dtype : dtypes) {
+        INFO(name(dtype));
+        CHECK(check_tampered(case_of(keys), dtype, [](int, const Call&, Frame&) {}).status ==
+              Status::pass);
+        const Result result = check_tampered(case_of(keys), dtype, tamper);
+        CHECK(result.status == Status::fail);
+        CHECK(tensor_of(result, tensor).status == Status::fail);
+        CHECK(tensor_of(result, tensor).rule == rule);
+    }
+}
+
+/// Runs the backward pass again with another attribute, and keeps the gradient of one input.
+Tampered::Tamper backward_with(const char* attribute, const Value& value, std::size_t input) {
+    return [=](int pass, Call call, Frame& frame) {
+        if (pass == 1) {
+            call.attrs[attribute] = value;
+            Frame other = frame;
+            other.grads[1 - input] = frame.grads[1 - input].clone();
+            cpu_device()->prepare(call)->run(1, other);
+        }
+    };
+}
+
+/// Sums each row of x in order, rounding to `accumulator` and leaving out the last `dropped` terms.
+Tampered::Tamper serial_sum(std::optional<DType> accumulator, Index dropped) {
+    return [=](int, const Call& call, Frame& frame) {
+        const std::vector<double> x = frame.inputs[0].values();
+        const Index length = call.shape("x")[1];
+        for (Index row = 0; row < frame.outputs[0].size(); ++row) {
+            double total = 0;
+            for (Index i = 0; i < length - dropped; ++i) {
+                total = round_to(accumulator.value_or(call.dtype), total + x[row * length + i]);
+            }
+            frame.outputs[0].set(row, total);
+        }
+    };
+}
+
+/// Gives rrelu these slopes, consistently in every pass.
+Tampered::Tamper slopes_from(const std::function<double(double uniform)>& slope,
+                             bool reports_noise = true) {
+    return [=](int pass, const Call& call, Frame& frame) {
+        std::mt19937 random(1); // NOLINT(bugprone-random-generator-seed)
+        const Tensor& source = pass == 0   ? frame.inputs[0]
+                               : pass == 1 ? frame.grad_outputs[0]
+                                           : frame.directions[0];
+        const Tensor& target = pass == 0   ? frame.outputs[0]
+                               : pass == 1 ? frame.grads[0]
+                                           : frame.jvps[0];
+        for (Index i = 0; i < source.size(); ++i) {
+            const double drawn =
+                round_to(call.dtype, slope(static_cast<double>(random()) / 0x1p32));
+            const double noise = frame.inputs[0].at(i) > 0 ? 1 : drawn;
+            target.set(i, noise * source.at(i));
+            if (pass == 0) {
+                frame.outputs[1].set(i, noise);
+            }
+        }
+        if (pass == 0 && !reports_noise) {
+            frame.outputs[1] = {};
+        }
+    };
+}
+
+} // namespace
+
+TEST_CASE("a reverse backward that does not flip") {
+    require_caught(R"("op": "reverse", "attrs": {"axis": [1]}, "inputs": {"x": {"shape": [3, 5]}})",
+                   "grad.x", "element", [](int pass, const Call&, Frame& frame) {
+                       if (pass == 1) {
+                           frame.grads[0].copy_from(frame.grad_outputs[0]);
+                       }
+                   });
+}
+
+TEST_CASE("padding sides swapped in the backward") {
+    require_caught(conv + R"(, "attrs": {"padding": [1, 0, 0, 2]})", "grad.x", "element",
+                   backward_with("padding", Shape{0, 1, 2, 0}, 0));
+}
+
+TEST_CASE("dilation ignored in the weight gradient") {
+    require_caught(conv + R"(, "attrs": {"dilation": 2})", "grad.w", "element",
+                   backward_with("dilation", Shape{1, 1}, 1));
+}
+
+TEST_CASE("a double backward that lacks one term") {
+    require_caught(conv, "jvp.y", "element", [](int pass, const Call& call, Frame& frame) {
+        if (pass == 2) {
+            Frame other = frame;
+            other.directions[1] = Tensor::filled(call.dtype, call.shape("w"), 0);
+            other.grads2 = {frame.grads2[0].clone(), frame.grads2[1].clone()};
+            cpu_device()->prepare(call)->run(2, other);
+        }
+    });
+}
+
+TEST_CASE("a gradient 0.1% too large, which is less than an ulp of bf16") {
+    require_caught(conv, "grad.x", "element", [](int pass, Call call, Frame& frame) {
+        if (pass == 1) {
+            call.dtype = DType::fp64;
+            const Frame wide{
+                .inputs = frame.inputs,
+                .grad_outputs = frame.grad_outputs,
+                .grads = {frame.grads[0].to(call.dtype), frame.grads[1].to(call.dtype)}};
+            Frame copy = wide;
+            cpu_device()->prepare(call)->run(1, copy);
+            map_values(wide.grads[0], [](double x) { return x * 1.001; });
+            frame.grads[0].write(0, wide.grads[0].values());
+        }
+    });
+}
+
+TEST_CASE("accumulation in storage precision") {
+    require_caught(
+        R"("op": "sum", "attrs": {"axis": 1}, "order": 0, "inputs": {"x": {"shape": [8, 64]}})",
+        "y", "element", serial_sum(std::nullopt, 0), {DType::fp16, DType::bf16});
+}
+
+TEST_CASE("a serial sum in fp32 is right, and fp32 inside fp64 is not") {
+    for (const DType dtype : floating_dtypes) {
+        CHECK(check_tampered(case_of(long_sum), dtype, serial_sum(DType::fp32, 0)).status ==
+              (dtype == DType::fp64 ? Status::fail : Status::pass));
+    }
+}
+
+TEST_CASE("one term dropped in 100,000, on data that hides it") {
+    require_caught(
+        R"("op": "sum", "attrs": {"axis": 1}, "order": 0, "inputs": {"x": {"shape": [16, 100000], "uniform": [0.25, 0.5]}})",
+        "y", "exact_probe", serial_sum(DType::fp32, 1), {DType::fp32, DType::fp16, DType::bf16});
+}
+
+TEST_CASE("one NaN, or one infinity") {
+    for (const double special : {NAN, INFINITY}) {
+        require_caught(conv, "grad2.w", "non_finite",
+                       [special](int pass, const Call&, Frame& frame) {
+                           if (pass == 2) {
+                               frame.grads2[1].set(17, special);
+                           }
+                       });
+    }
+}
+
+TEST_CASE("a finite value where the truth has none") {
+    require_caught(R"("op": "log", "order": 0, "inputs": {"x": {"values": [2, -1, 0]}})", "y",
+                   "non_finite",
+                   [](int, const Call&, Frame& frame) { frame.outputs[0].set(1, 0); });
+}
+
+TEST_CASE("a bias that every element's budget admits") {
+    require_caught(R"("op": "softmax", "order": 1, "inputs": {"x": {"shape": [64, 64]}})", "grad.x",
+                   "bias",
+                   [](int pass, const Call& call, Frame& frame) {
+                       if (pass == 1) {
+                           map_values(frame.grads[0], [&](double x) {
+                               return x * (1 + 1.5 * format_of(call.dtype).unit_roundoff);
+                           });
+                       }
+                   },
+                   {DType::bf16});
+}
+
+TEST_CASE("an rrelu backward that draws new noise") {
+    require_caught(training, "grad.x", "element", [](int pass, const Call& call, Frame& frame) {
+        if (pass == 1) {
+            slopes_from([](double u) { return 0.125 + u * 0.2; })(pass, call, frame);
+        }
+    });
+}
+
+TEST_CASE("a draw is held to its law, from the second output or from y / x") {
+    const auto right = [](double u) { return 1.0 / 8 + u * (1.0 / 3 - 1.0 / 8); };
+    for (const bool reported : {true, false}) {
+        for (const DType dtype : floating_dtypes) {
+            const Result result =
+                check_tampered(case_of(training), dtype, slopes_from(right, reported));
+            CHECK_MESSAGE(result.status == Status::pass, result.message);
+        }
+        const char* tensor = reported ? "noise" : "y";
+        require_caught(training, tensor, "draw", slopes_from([](double u) { return u; }, reported));
+        require_caught(training, tensor, "draw",
+                       slopes_from([&](double) { return right(0.5); }, reported));
+        require_caught(training, tensor, "draw",
+                       slopes_from([&](double u) { return right(u * u); }, reported));
+    }
+}
+
+TEST_CASE("on a kink, a slope between the two sides is right and any other is wrong") {
+    const Case spec = case_of(
+        R"("op": "leaky_relu", "attrs": {"slope": 0.25}, "order": 1, "inputs": {"x": {"values": [0, 1]}},
+                                 "grad_outputs": {"y": {"constant": 1}})");
+    for (const DType dtype : floating_dtypes) {
+        for (const double slope : {0.125, 0.25, 0.5, 1.0, 1.125}) {
+            const Result result =
+                check_tampered(spec, dtype, [slope](int pass, const Call&, Frame& frame) {
+                    if (pass == 1) {
+                        frame.grads[0].set(0, slope);
+                    }
+                });
+            CHECK(result.status == (slope >= 0.25 && slope <= 1 ? Status::pass : Status::fail));
+            CHECK(tensor_of(result, "grad.x").on_kink == 1);
+        }
+    }
+}
+
+TEST_CASE("tied maxima may share a gradient in any way that keeps its sum") {
+    const Case spec = case_of(
+        R"("op": "max", "order": 1, "inputs": {"x": {"values": [2, 1, 2, 2]}}, "grad_outputs": {"y": {"constant": 1}})");
+    const auto with = [&](const std::vector<double>& shares) {
+        return check_tampered(spec, DType::bf16, [&](int pass, const Call&, Frame& frame) {
+            if (pass == 1) {
+                frame.grads[0].write(0, shares);
+            }
+        });
+    };
+    CHECK(with({1, 0, 0, 0}).status == Status::pass);
+    CHECK(with({0.25, 0, 0.25, 0.5}).status == Status::pass);
+    CHECK(tensor_of(with({1, 0, 1, 1}), "grad.x").rule == "tie");
+    CHECK(tensor_of(with({0, 0, 0, 0}), "grad.x").rule == "tie");
+    CHECK(tensor_of(with({0.5, 0.5, 0, 0}), "grad.x").rule == "element");
+}
+
+TEST_CASE("a check that would miss 25% is inconclusive") {
+    const Case spec =
+        case_of(R"("op": "sum", "order": 0, "inputs": {"x": {"values": [1e8, 1, -1e8]}})");
+    CHECK(check(spec, DType::fp32, *cpu_device()).status == Status::inconclusive);
+    CHECK(check(spec, DType::fp64, *cpu_device()).status == Status::pass);
+}
+
+TEST_CASE("each tier admits its own roundings and no more") {
+    // The gradient of tanh from the stored output; and a sum of eight stored partial sums.
+    const Case tanh = case_of(R"("op": "tanh", "order": 1, "inputs": {"x": {"shape": [500]}})");
+    const auto from_output = [](int pass, const Call&, Frame& frame) {
+        for (Index i = 0; pass == 1 && i < frame.grads[0].size(); ++i) {
+            frame.grads[0].set(i, frame.grad_outputs[0].at(i) *
+                                      (1 - std::pow(frame.outputs[0].at(i), 2)));
+        }
+    };
+    const Case sum = case_of(
+        R"("op": "sum", "attrs": {"axis": 1}, "order": 0, "inputs": {"x": {"shape": [200, 8]}})");
+    for (const Tier tier : {Tier::strict, Tier::saved, Tier::eager, Tier::split}) {
+        const CheckOptions options{.policy = tier_policy(tier)};
+        CHECK(check_tampered(tanh, DType::bf16, from_output, options).status ==
+              (tier >= Tier::saved ? Status::pass : Status::fail));
+        CHECK(check_tampered(sum, DType::bf16, serial_sum(std::nullopt, 0), options).status ==
+              (tier == Tier::split ? Status::pass : Status::fail));
+    }
+}
+
+TEST_CASE("a bug in an op's analytic kernels is the checker's own error, at any size") {
+    register_op(std::make_shared<UnaryOp>(Unary{
+        .name = "cube",
+        .definition = [](Real x, const Call&) { return x * x * x; },
+        .value = [](const Array& x, const Call&) { return square(x) * x; },
+        .slope = [](const Array& x, const Call&) { return square(x) * 3.0001; },
+        .bend = [](const Array& x, const Call&) { return x * 6; },
+    }));
+    for (const std::string shape : {"[5]", "[300, 1000]"}) {
+        const Result result =
+            check(case_of(R"("op": "cube", "inputs": {"x": {"shape": )" + shape + "}}"),
+                  DType::fp32, *cpu_device());
+        CHECK(result.checker_error);
+        CHECK(result.status != Status::pass);
+    }
+}

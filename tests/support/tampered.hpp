@@ -1,0 +1,71 @@
+#pragma once
+
+#include <gradcheck/check.hpp>
+#include <gradcheck/spec.hpp>
+
+#include <functional>
+#include <stdexcept>
+
+namespace gradcheck::test {
+
+/// A case from the inside of its JSON object, without a name.
+inline Case case_of(const std::string& keys) {
+    return parse_spec(R"({"cases": [{"name": "case", )" + keys + "}]}", "test.json").at(0);
+}
+
+inline void map_values(const Tensor& tensor, const std::function<double(double)>& f) {
+    std::vector<double> values = tensor.values();
+    for (double& value : values) {
+        value = f(value);
+    }
+    tensor.write(0, values);
+}
+
+inline const TensorResult& tensor_of(const Result& result, const std::string& name) {
+    for (const TensorResult& tensor : result.tensors) {
+        if (tensor.name == name) {
+            return tensor;
+        }
+    }
+    throw std::runtime_error("no tensor " + name + " in a result that says: " + result.message);
+}
+
+/// The cpu device at the default tier, with `tamper` called after each pass.
+class Tampered : public Device {
+  public:
+    using Tamper = std::function<void(int pass, const Call& call, Frame& frame)>;
+
+    explicit Tampered(Tamper tamper) : tamper_(std::move(tamper)) {}
+
+    [[nodiscard]] const DeviceInfo& info() const override { return info_; }
+    [[nodiscard]] Support supports(const Call& /*call*/) override { return {2}; }
+    [[nodiscard]] std::unique_ptr<Kernel> prepare(const Call& call) override {
+        return std::make_unique<Passes>(call, tamper_);
+    }
+
+  private:
+    struct Passes : Kernel {
+        Passes(const Call& call, Tamper tamper)
+            : call(call), tamper(std::move(tamper)), inner(cpu_device()->prepare(call)) {}
+
+        void run(int pass, Frame& frame) override {
+            inner->run(pass, frame);
+            tamper(pass, call, frame);
+        }
+
+        Call call;
+        Tamper tamper;
+        std::unique_ptr<Kernel> inner;
+    };
+
+    DeviceInfo info_{"tampered"};
+    Tamper tamper_;
+};
+
+inline Result check_tampered(const Case& spec, DType dtype, const Tampered::Tamper& tamper,
+                             const CheckOptions& options = {}) {
+    Tampered device(tamper);
+    return check(spec, dtype, device, options);
+}
+
+} // namespace gradcheck::test
