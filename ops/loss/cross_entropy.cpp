@@ -41,7 +41,8 @@ class Block {
         }
         const Array weighted = saved(g * (one_hot * (1 - constant(p, smoothing_)) +
                                           constant(p, smoothing_) / static_cast<double>(classes_)));
-        return p * either(g, {[&] { return sum(weighted, {1}); }}) - weighted;
+        return p * either(broadcast_to(g, ignored_.shape()), {[&] { return sum(weighted, {1}); }}) -
+               weighted;
     }
 
     [[nodiscard]] Array unless_ignored(const Array& a) const { return where(ignored_, {}, a); }

@@ -66,7 +66,7 @@ def test_the_built_devices_are_installed(prefix):
     assert built <= installed
 
 
-def test_pkg_config(prefix, project):
+def compile_with_pkg_config(prefix, source, project):
     search = next(prefix.rglob("gradcheck.pc")).parent
     flags = run(
         "pkg-config",
@@ -85,7 +85,17 @@ def test_pkg_config(prefix, project):
         "test",
         cwd=project,
     )
+
+
+def test_pkg_config(prefix, project):
+    compile_with_pkg_config(prefix, "kernel_test.cpp", project)
     assert "2 passed" in run("./test", cwd=project)
+
+
+def test_an_op_added_from_outside(prefix, tmp_path):
+    example = ROOT / "examples" / "op"
+    compile_with_pkg_config(prefix, example / "scan.cpp", tmp_path)
+    assert run("./test", example / "scan.json", cwd=tmp_path).count("PASS scan/") == 16
 
 
 def test_cmake(prefix, project):
