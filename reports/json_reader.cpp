@@ -10,6 +10,7 @@
 
 #include <cerrno>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <memory>
 #include <set>
@@ -36,15 +37,6 @@ void expect(bool holds, const char* what) {
     }
 }
 
-template <class Read> void within(const std::string& place, Read read) {
-    try {
-        read();
-    } catch (Fault& fault) {
-        fault.place.insert(0, place);
-        throw;
-    }
-}
-
 auto choices(Status) { return statuses; }
 auto choices(Change::Kind) { return change_kinds; }
 auto choices(DType) { return floating_dtypes; }
@@ -53,12 +45,23 @@ auto choices(Tier) { return std::array{Tier::strict, Tier::saved, Tier::eager, T
 
 template <class T> void decode(const Json& json, T& value);
 
+/// `step` is the key or the index that led to the value.
+template <class T, class Step> void decode_at(Step step, const Json& json, T& value) {
+    try {
+        decode(json, value);
+    } catch (Fault& fault) {
+        fault.place.insert(0, std::is_integral_v<Step> ? fmt::format("[{}]", step)
+                                                       : fmt::format(".{}", step));
+        throw;
+    }
+}
+
 struct Reader {
     const Json& object;
 
     template <class T> void operator()(const char* key, T& value) const {
         if (const auto found = object.find(key); found != object.end()) {
-            within(std::string(".") + key, [&] { decode(*found, value); });
+            decode_at(key, *found, value);
         }
     }
     template <class T> void sparse(const char* key, T& value) const { (*this)(key, value); }
@@ -86,15 +89,9 @@ struct Reader {
     }
 };
 
-double number(const Json& json) {
-    if (json == "nan") {
-        return std::numeric_limits<double>::quiet_NaN();
-    }
-    if (json == "inf" || json == "-inf") {
-        return json == "inf" ? HUGE_VAL : -HUGE_VAL;
-    }
-    expect(json.is_number(), "a number");
-    return json.get<double>();
+double non_finite(const Json& json) {
+    expect(json == "nan" || json == "inf" || json == "-inf", "a number");
+    return std::strtod(json.get_ref<const std::string&>().c_str(), nullptr);
 }
 
 template <class Enum> Enum choice(const Json& json) {
@@ -110,7 +107,7 @@ template <class Enum> Enum choice(const Json& json) {
 
 template <class T> void decode(const Json& json, T& value) {
     if constexpr (std::is_floating_point_v<T>) {
-        value = static_cast<T>(json.is_number() ? json.get<double>() : number(json));
+        value = static_cast<T>(json.is_number() ? json.get<double>() : non_finite(json));
     } else if constexpr (std::is_enum_v<T>) {
         value = choice<T>(json);
     } else if constexpr (std::is_same_v<T, bool>) {
@@ -136,7 +133,7 @@ template <class T> void decode(const Json& json, T& value) {
         }
         expect(json.size() == value.size(), "a list of another length");
         for (std::size_t i = 0; i < value.size(); ++i) {
-            within(fmt::format("[{}]", i), [&] { decode(json[i], value[i]); });
+            decode_at(i, json[i], value[i]);
         }
     } else {
         expect(json.is_object(), "an object");
@@ -145,17 +142,31 @@ template <class T> void decode(const Json& json, T& value) {
     }
 }
 
+/// The parser's callback could tell the depth, but makes it quadratic in the number of results.
+void check_nesting(std::string_view text) {
+    Index depth = 0;
+    bool in_string = false;
+    for (std::size_t at = 0; at < text.size(); ++at) {
+        const char letter = text[at];
+        if (letter == '"') {
+            in_string = !in_string;
+        } else if (in_string) {
+            at += letter == '\\' ? 1 : 0;
+        } else if (letter == ']' || letter == '}') {
+            --depth;
+        } else if ((letter == '[' || letter == '{') && ++depth > most_nesting) {
+            throw Fault{fmt::format("nested deeper than the limit of {}", most_nesting)};
+        }
+    }
+}
+
 Json parse_json(std::string_view text) {
     if (text.find_first_not_of(" \t\r\n") == std::string_view::npos) {
         throw Fault{"the file is empty"};
     }
+    check_nesting(text);
     try {
-        return Json::parse(text, [](int depth, Json::parse_event_t, const Json&) {
-            if (depth > most_nesting) {
-                throw Fault{fmt::format("nested deeper than the limit of {}", most_nesting)};
-            }
-            return true;
-        });
+        return Json::parse(text);
     } catch (const Json::exception& error) {
         const auto* syntax = dynamic_cast<const Json::parse_error*>(&error);
         if (syntax != nullptr && syntax->byte > text.size()) {

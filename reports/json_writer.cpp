@@ -77,6 +77,8 @@ template <class T> Json encode(const T& value) {
         return list;
     } else {
         Writer writer;
+        // An ordered object copies all that it holds whenever it grows.
+        writer.object.get_ref<Json::object_t&>().reserve(24);
         fields(writer, value);
         return std::move(writer.object);
     }

@@ -144,7 +144,10 @@ int explore_command(const ExploreCommandOptions& options) {
     const ExploreOptions exploring = explore_options(options);
     reports::Report report{.runs = {describe_run(options, exploring.checking)}};
     reports::Run& run = report.runs.front();
-    const Outputs outputs(options.reports, options.specs);
+    const Outputs outputs(options.reports);
+    for (const std::string& topic : options.specs) {
+        outputs.spare(topic);
+    }
     require_folder(options.failures);
     const int threads = options.jobs > 0 ? options.jobs : available_cores();
     limit_threads(std::min(threads, available_cores()));

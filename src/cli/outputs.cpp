@@ -35,6 +35,11 @@ bool is_stream(const std::string& path) {
     return path == "/dev/stderr" || fs::is_other(path, ignored);
 }
 
+bool is_same_file(const std::string& a, const std::string& b) {
+    std::error_code absent;
+    return fs::equivalent(a, b, absent);
+}
+
 /// The file that a path stands for, links followed, so that replacing it leaves them in place.
 fs::path target_of(const std::string& path) {
     std::error_code error;
@@ -123,12 +128,8 @@ void write_whole(const std::string& path, std::string_view text) {
     }
 }
 
-Outputs::Outputs(const ReportPaths& paths, const std::vector<std::string>& protect) {
+Outputs::Outputs(const ReportPaths& paths) : json_(paths.json) {
     std::map<fs::path, std::string> taken;
-    for (const std::string& input : protect) {
-        std::error_code ignored;
-        taken.emplace(fs::weakly_canonical(fs::absolute(input), ignored), "an input");
-    }
     const auto add = [&](const char* flag, const std::string& path, auto render) {
         if (path.empty()) {
             return;
@@ -150,6 +151,21 @@ Outputs::Outputs(const ReportPaths& paths, const std::vector<std::string>& prote
     add("--html", paths.html, reports::html_report);
     add("--junit", paths.junit, reports::junit_report);
     add("--markdown", paths.markdown, reports::markdown_report);
+}
+
+void Outputs::spare(const std::string& input) const {
+    for (const File& file : files_) {
+        if (is_same_file(file.path, input)) {
+            throw Error(reports::printable(file.path) +
+                        " is an input, and a report would replace it");
+        }
+    }
+}
+
+void Outputs::spare_report(const std::string& input) const {
+    if (!is_same_file(json_, input)) {
+        spare(input);
+    }
 }
 
 int Outputs::publish(const reports::Report& report) const {

@@ -18,9 +18,13 @@ void write_whole(const std::string& path, std::string_view text);
 /// Where a command's reports go.
 class Outputs {
   public:
-    /// Throws Error for a path that cannot be written, that is named twice, or that is one of
-    /// `protect`.
-    explicit Outputs(const ReportPaths& paths, const std::vector<std::string>& protect = {});
+    /// Throws Error for a path that cannot be written, or that is named twice.
+    explicit Outputs(const ReportPaths& paths);
+
+    /// Throws Error if a report would replace this file.
+    void spare(const std::string& input) const;
+    /// The same for a JSON report, which only a newer one may replace.
+    void spare_report(const std::string& input) const;
 
     /// Writes the files, prints the summary, and returns the exit status.
     [[nodiscard]] int publish(const reports::Report& report) const;
@@ -37,6 +41,7 @@ class Outputs {
         std::string (*render)(const reports::Report&);
     };
     std::vector<File> files_;
+    std::string json_;
     bool takes_stdout_ = false;
 };
 

@@ -20,8 +20,10 @@ std::optional<Shard> shard_of(const Report& report) {
 
 int report_command(const ReportOptions& options) {
     const Outputs outputs(options.reports);
+    outputs.spare_report(options.baseline);
     std::vector<ReportFile> parts;
     for (const std::string& file : options.files) {
+        outputs.spare_report(file);
         parts.push_back({file, load_report(file)});
     }
     Report report = merge(std::move(parts));
@@ -40,6 +42,8 @@ int report_command(const ReportOptions& options) {
 
 int compare_command(const CompareOptions& options) {
     const Outputs outputs(options.reports);
+    outputs.spare_report(options.old_file);
+    outputs.spare_report(options.new_file);
     const Report baseline = load_report(options.old_file);
     Report report = load_report(options.new_file);
     require_baseline(baseline, options.old_file, shard_of(report));

@@ -20,6 +20,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 
 namespace gradcheck::cli {
 namespace {
@@ -112,10 +113,13 @@ void collect(JobPool::Outcome& outcome, const std::vector<Task>& tasks, Index ex
 
 int run_command(const RunOptions& options) {
     const Clock::time_point start = Clock::now();
+    catch_interruptions();
     const CheckOptions checking = check_options(options);
     reports::Report report{.runs = {describe_run(options, checking)}};
     reports::Run& run = report.runs.front();
-    const Outputs outputs(options.reports, options.specs);
+    const Outputs outputs(options.reports);
+    outputs.spare_report(options.baseline);
+    outputs.spare(options.policy);
     if (options.shrink) {
         require_folder(options.failures);
     }
@@ -129,6 +133,12 @@ int run_command(const RunOptions& options) {
     limit_threads(std::min(threads, available_cores()));
     const Devices devices = open_devices(options, run.devices);
     const std::vector<Case> cases = load_specs(options.specs, devices.ops);
+    std::set<std::string> files;
+    for (const Case& spec : cases) {
+        if (files.insert(spec.file).second) {
+            outputs.spare(spec.file);
+        }
+    }
     const std::vector<Task> tasks = plan(cases, std::ssize(devices.all), run);
     const Session session{options, checking, devices, cases};
     const double memory = available_memory();
@@ -139,7 +149,6 @@ int run_command(const RunOptions& options) {
         expected += task.results;
     }
 
-    catch_interruptions();
     const auto is_failure = [&](const Result& it) {
         return reports::needs_attention(it, run.strict);
     };

@@ -19,9 +19,18 @@ double seconds_since(Clock::time_point start) {
 std::atomic<int> caught_signal = 0;
 
 void catch_interruptions() {
+    static std::atomic<Clock::time_point> caught_at;
     struct sigaction action{};
-    action.sa_handler = [](int signal) { caught_signal = signal; };
-    action.sa_flags = SA_RESETHAND | SA_RESTART;
+    action.sa_handler = [](int signal) {
+        if (caught_signal == 0) {
+            caught_at = Clock::now();
+            caught_signal = signal;
+        } else if (Clock::now() - caught_at.load() > std::chrono::seconds(1)) {
+            std::signal(signal, SIG_DFL);
+            std::raise(signal);
+        }
+    };
+    action.sa_flags = SA_RESTART;
     sigaction(SIGINT, &action, nullptr);
     sigaction(SIGTERM, &action, nullptr);
 }
@@ -72,6 +81,7 @@ void publish_and_die(const Outputs& outputs, const reports::Report& report) {
     } catch (const Error& error) {
         print_error(error.what());
     }
+    std::signal(caught_signal, SIG_DFL);
     std::raise(caught_signal);
     std::_Exit(exit_unusable); // As a container's first process, we outlive the signal.
 }

@@ -17,7 +17,8 @@ double seconds_since(Clock::time_point start);
 
 extern std::atomic<int> caught_signal;
 
-/// From now on the first Ctrl-C, or a CI server's request to end, is only noted.
+/// From now on Ctrl-C, or a CI server's request to end, is only noted. Another one ends the
+/// process, unless it follows at once, as when `timeout` signals both the process and its group.
 void catch_interruptions();
 
 /// Ends the program by the signal that was caught.

@@ -185,6 +185,7 @@ def test_an_interrupted_run_leaves_a_report_that_no_gate_accepts(gradcheck, inte
         while b"checked" not in progress or b"checked 0 " in progress:
             progress = os.read(screen, 1000)
         process.send_signal(interruption)
+        process.send_signal(interruption)  # As `timeout` does.
     os.close(screen)
     assert process.returncode == -interruption
 
