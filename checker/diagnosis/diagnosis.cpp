@@ -86,14 +86,30 @@ std::vector<Finding> findings(const Failure& failure, Laboratory& lab) {
         const bool explained =
             first_of({truncation, special_values, one_input_value, magnitudes, only_for_subset,
                       all_zeros, lower_precision, operand_ignored, attribute_misread, rearranged,
-                      operand_flipped, terms_dropped, overwritten});
+                      operand_rearranged, terms_dropped, overwritten});
         if (!explained) {
-            first_of({common_factor});
-            first_of({input_range, confined});
+            const bool scaled = first_of({common_factor});
+            if (!first_of({input_range, confined, not_zero}) && !scaled) {
+                first_of({row_by_row});
+            }
             first_of({wrong_forward});
         }
     }
     return found;
+}
+
+/// A tier is worth naming only if it explains every tensor that fails.
+void drop_partial_tiers(std::span<TensorResult> results) {
+    const auto is_tier = [](const Finding& finding) { return finding.kind == "tier"; };
+    const auto unexplained = [&](const TensorResult& result) {
+        return result.status == Status::fail &&
+               std::none_of(result.diagnosis.begin(), result.diagnosis.end(), is_tier);
+    };
+    if (std::any_of(results.begin(), results.end(), unexplained)) {
+        for (TensorResult& result : results) {
+            std::erase_if(result.diagnosis, is_tier);
+        }
+    }
 }
 
 } // namespace
@@ -117,10 +133,11 @@ void diagnose(const Scene& scene, std::span<TensorResult> results) {
                 }
             } catch (const std::exception&) {
                 // A device or a reference may refuse altered data in any way; the verdict stands.
-                return;
+                break;
             }
         }
     }
+    diagnosis::drop_partial_tiers(results);
 }
 
 } // namespace gradcheck

@@ -24,10 +24,11 @@ using Clue = std::optional<Finding>;
 using Test = Clue(const Failure& failure, Laboratory& lab);
 
 // From the values alone: values.cpp and places.cpp.
-Test all_zeros, common_factor, truncation, rearranged, confined, input_range, one_input_value;
+Test all_zeros, common_factor, row_by_row, truncation, rearranged, confined, not_zero, input_range,
+    one_input_value;
 
 // The results are right for another call, which the oracle shows: mix_ups.cpp.
-Test operand_ignored, attribute_misread, operand_flipped, terms_dropped, overwritten;
+Test operand_ignored, attribute_misread, operand_rearranged, terms_dropped, overwritten;
 
 // The device passes under other conditions: conditions.cpp.
 Test unrepeatable, only_with_strides, only_for_subset, special_values, magnitudes, wrong_forward;

@@ -170,6 +170,13 @@ bool Laboratory::right_for(const Slot& slot, const Setup& setup) {
     if (!verdict || verdict->status != Status::pass || !verdict->sensitivity) {
         return false;
     }
+    // Altered data may lie on kinks, where a range of results is right.
+    const auto original =
+        std::find_if(verdicts.begin(), verdicts.end(),
+                     [&](const TensorResult& one) { return one.name == slot.name; });
+    if (verdict->on_kink > original->on_kink) {
+        return false;
+    }
     // Many setups are tried, so the chance of a match by luck has to be small.
     const auto elements = static_cast<double>(verdict->elements);
     return elements * std::log(*verdict->sensitivity) < std::log(1e-4);

@@ -1,4 +1,5 @@
 #include "checker/diagnosis/failure.hpp"
+#include "core/layout.hpp"
 
 #include <gradcheck/op.hpp>
 
@@ -6,6 +7,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
+#include <set>
 
 namespace gradcheck::diagnosis {
 namespace {
@@ -74,18 +77,20 @@ Finding dropped(const Source& source, std::size_t axis, const Span& kept) {
     const Index first = kept.begin > 0 ? 0 : kept.end;
     const Index last = kept.begin > 0 ? 0 : size - 1;
     return {"dropped_terms",
-            fmt::format("{} of {} {} contribute{} nothing{}",
-                        first == last ? fmt::format("entry {}", first)
-                                      : fmt::format("entries {} to {}", first, last),
-                        size, place, first == last ? "s" : "",
-                        kept.tile > 2
-                            ? fmt::format(", as if only whole tiles of {} were summed", kept.tile)
-                            : "")};
+            fmt::format(
+                "{} of {} {} contribute{} nothing{}",
+                first == last ? fmt::format("entry {}", first)
+                              : fmt::format("entries {} to {}", first, last),
+                size, place, first == last ? "s" : "",
+                kept.tile > 2
+                    ? fmt::format(", as if the tail past a multiple of {} were skipped", kept.tile)
+                    : "")};
 }
 
 /// The terms that add up to one element of a gradient, gy (J e), or of a multilinear output,
-/// x (J' e) for the last input x that has any.
-std::vector<double> terms_of(const Failure& failure, Laboratory& lab, Setup setup, Index position) {
+/// x (J' e) for the last input x that has any. By position in gy or x.
+std::map<Index, double> terms_of(const Failure& failure, Laboratory& lab, Setup setup,
+                                 Index position) {
     const bool is_output = failure.slot.order == 0;
     Tensors& probes = is_output ? setup.data.frame.grad_outputs : setup.data.frame.directions;
     for (std::size_t i = 0; i < probes.size(); ++i) {
@@ -96,18 +101,18 @@ std::vector<double> terms_of(const Failure& failure, Laboratory& lab, Setup setu
             }
         }
     }
-    std::vector<double> terms;
+    std::map<Index, double> terms;
     const Tensors& weights = is_output ? setup.data.frame.inputs : setup.data.frame.grad_outputs;
     for (const Slot& slot : slots(setup.call)) {
         if (slot.kind != (is_output ? Slot::Kind::grad : Slot::Kind::jvp)) {
             continue;
         }
         const auto slopes = lab.truth(slot, setup, lab.precision(failure.slot), lab.scene.got);
-        std::vector<double> own;
+        std::map<Index, double> own;
         for (Index i = 0; slopes && i < std::ssize(slopes->expected.value); ++i) {
             if (const double term = slopes->expected.value[i] * weights[slot.operand].at(i);
                 term != 0) {
-                own.push_back(term);
+                own[i] = term;
             }
         }
         terms = own.empty() ? terms : own;
@@ -179,32 +184,41 @@ Clue attribute_misread(const Failure& failure, Laboratory& lab) {
     return std::nullopt;
 }
 
-Clue operand_flipped(const Failure& failure, Laboratory& lab) {
-    for (const Source& source : lab.sources(0)) {
+Clue operand_rearranged(const Failure& failure, Laboratory& lab) {
+    for (const Source& source : lab.sources(std::min(failure.slot.order, 1))) {
         const Shape& shape = source.operand->shape;
         const std::vector<double> values = source.in(lab.scene.data.frame).values();
-        const auto right_after = [&](const auto& move) {
+        const auto right_if_read = [&](const Shape& strides, Index offset) {
             return lab.right_for(failure.slot, lab.setup().alter(source, [&](double, Index i) {
-                Shape index = unravel(i, shape);
-                move(index);
-                return values[ravel(index, shape)];
+                const Shape index = unravel(i, shape);
+                return values[std::inner_product(index.begin(), index.end(), strides.begin(),
+                                                 offset)];
             }));
         };
         const std::size_t rank = shape.size();
-        if (rank > 2 && right_after([&](Shape& index) {
-                for (std::size_t axis = 2; axis < rank; ++axis) {
-                    index[axis] = shape[axis] - 1 - index[axis];
-                }
-            })) {
-            return Finding{"permuted",
-                           fmt::format("a flip is missing or extra: the result is right for {} "
-                                       "reversed along its axes from 2 on",
-                                       source.operand->name)};
+        Shape flipped = contiguous_strides(shape);
+        for (std::size_t axis = 2; axis < rank; ++axis) {
+            flipped[axis] = -flipped[axis];
         }
-        if (rank >= 2 && shape[rank - 1] == shape[rank - 2] &&
-            right_after([&](Shape& index) { std::swap(index[rank - 1], index[rank - 2]); })) {
-            return Finding{"permuted", fmt::format("right for {} with its last two axes swapped",
-                                                   source.operand->name)};
+        if (rank > 2 && right_if_read(flipped, flipped[1] - 1)) {
+            return Finding{"permuted", fmt::format("a flip is missing or extra: the result is "
+                                                   "right for {} reversed along its axes from 2 on",
+                                                   spoken_name(source))};
+        }
+        // Transposed, and channels-last.
+        for (const std::size_t moved : std::set<std::size_t>{rank - 2, 1}) {
+            if (moved + 1 >= rank || rank < 2) {
+                continue;
+            }
+            Shape axes(rank);
+            std::iota(axes.begin(), axes.end(), 0);
+            std::rotate(axes.begin() + static_cast<Index>(moved),
+                        axes.begin() + static_cast<Index>(moved) + 1, axes.end());
+            if (right_if_read(lay_out(shape, {Memory::Kind::permuted, axes}).strides, 0)) {
+                return Finding{"permuted",
+                               fmt::format("{} is read as if its axes were stored in the order {}",
+                                           spoken_name(source), to_string(axes))};
+            }
         }
     }
     return std::nullopt;
@@ -212,7 +226,7 @@ Clue operand_flipped(const Failure& failure, Laboratory& lab) {
 
 Clue terms_dropped(const Failure& failure, Laboratory& lab) {
     // Where most elements are right, the place of the others says more.
-    if (2 * failure.failing.size() < failure.got.size()) {
+    if (2 * failure.failing.size() < failure.got.size() || failure.verdict.longest_sum < 2) {
         return std::nullopt;
     }
     std::vector<Source> sources = lab.sources(failure.slot.order);
@@ -249,20 +263,29 @@ Clue overwritten(const Failure& failure, Laboratory& lab) {
     const std::optional<Setup> setup = lab.setup_for(spec, call.dtype);
     const std::size_t samples = std::min<std::size_t>(failure.failing.size(), 6);
     double luck = 1;
+    bool diagonal = failure.slot.order == 1 && failure.slot.shape == call.outputs[0].shape;
     for (std::size_t n = 0; setup && n < samples; ++n) {
         const Index i = failure.failing[n * failure.failing.size() / samples];
-        const std::vector<double> terms = terms_of(failure, lab, *setup, i);
+        const std::map<Index, double> terms = terms_of(failure, lab, *setup, i);
         const double margin = failure.budget[i] + ulp(call.dtype, failure.got[i]);
-        if (terms.empty() || std::none_of(terms.begin(), terms.end(), [&](double term) {
-                return std::abs(failure.got[i] - term) <= margin;
-            })) {
+        const auto held = [&](const auto& term) {
+            return std::abs(failure.got[i] - term.second) <= margin;
+        };
+        if (std::none_of(terms.begin(), terms.end(), held)) {
             return std::nullopt;
         }
+        diagonal = diagonal && terms.contains(i) && held(*terms.find(i));
         luck *=
             std::min(1.0, static_cast<double>(terms.size()) * margin / std::abs(failure.got[i]));
     }
     if (luck > 1e-3) {
         return std::nullopt;
+    }
+    if (diagonal) {
+        return Finding{"dropped_terms",
+                       fmt::format("only the Jacobian's diagonal is used: each of {} failing "
+                                   "elements looked at holds just its own term",
+                                   samples)};
     }
     return Finding{"overwritten",
                    fmt::format("overwritten instead of added: each of {} failing elements "

@@ -138,6 +138,20 @@ Clue confined(const Failure& failure, Laboratory& lab) {
                                what_they_hold(failure))};
 }
 
+Clue not_zero(const Failure& failure, Laboratory& /*lab*/) {
+    const auto zeros =
+        static_cast<std::size_t>(std::count(failure.want.begin(), failure.want.end(), 0));
+    if (!failure.gross() || failure.failing.size() < 4 || zeros == failure.want.size() ||
+        !std::all_of(failure.failing.begin(), failure.failing.end(),
+                     [&](Index i) { return failure.want[i] == 0; })) {
+        return std::nullopt;
+    }
+    return Finding{
+        "not_zero",
+        fmt::format("only where the true value is zero: {} of those {} fail, and no other",
+                    failure.failing.size(), zeros)};
+}
+
 Clue input_range(const Failure& failure, Laboratory& lab) {
     for (const Source& source : inputs_alike(failure, lab)) {
         const std::vector<double> x = source.in(lab.scene.data.frame).values();

@@ -76,7 +76,8 @@ Clue in_16_bits(const Failure& failure, Laboratory& lab) {
     const auto narrow = terms > 2 ? lab.judge_as(failure.slot, lab.setup(), looser) : std::nullopt;
     const bool fits =
         narrow && (narrow->status == Status::pass || (wider && narrow->status != Status::fail));
-    if (split || fits || stalled(failure, dtype) || (wider && terms >= 256)) {
+    const bool coarse = failure.verdict.rms_relative > 2 * format_of(dtype).unit_roundoff;
+    if (split || fits || stalled(failure, dtype) || (wider && terms >= 256 && coarse)) {
         return Finding{
             "storage_accumulation",
             fmt::format(

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <set>
 
 namespace gradcheck::diagnosis {
 namespace {
@@ -25,21 +26,31 @@ struct Factors {
 };
 
 std::optional<Factors> fit_factor(const Failure& failure, const std::vector<Index>& positions) {
+    const auto keenness = [&](Index i) {
+        const double ratio = std::abs(failure.want[i]) / failure.budget[i];
+        return std::isfinite(ratio) ? ratio : 0;
+    };
+    const auto keenest =
+        std::max_element(positions.begin(), positions.end(),
+                         [&](Index a, Index b) { return keenness(a) < keenness(b); });
+    if (keenest == positions.end() || failure.got[*keenest] == 0) {
+        return std::nullopt;
+    }
+    const double rough = failure.got[*keenest] / failure.want[*keenest];
     Factors fit;
     for (const Index i : positions) {
-        const double want = failure.want[i];
-        const double ratio = failure.got[i] / want;
-        if (want == 0 || !std::isfinite(ratio)) {
+        const double ratio = failure.got[i] / failure.want[i];
+        if (!std::isfinite(ratio)) {
             if (std::binary_search(failure.failing.begin(), failure.failing.end(), i)) {
                 return std::nullopt;
             }
             continue;
         }
         // Twice, since a scaled value may round in a coarser binade.
-        const double margin = 2 * failure.budget[i] * std::abs(ratio) / std::abs(want);
+        const double margin = 2 * failure.budget[i] * std::abs(rough / failure.want[i]);
         fit.low = std::max(fit.low, ratio - margin);
         fit.high = std::min(fit.high, ratio + margin);
-        fit.witnesses += 2 * margin < std::abs(ratio - 1) && margin < std::abs(ratio) / 8 ? 1 : 0;
+        fit.witnesses += 2 * margin < std::abs(rough - 1) && margin < std::abs(rough) / 8 ? 1 : 0;
     }
     return fit.low <= fit.high && fit.witnesses > 0 ? std::optional(fit) : std::nullopt;
 }
@@ -196,6 +207,42 @@ Clue common_factor(const Failure& failure, Laboratory& lab) {
         4 + std::max(0, -1 - static_cast<int>(std::log10(std::abs(fit->middle() - 1))));
     return Finding{"constant_factor", fmt::format("{} {:.{}g} times the true value{}", subject,
                                                   fit->middle(), digits, meaning)};
+}
+
+Clue row_by_row(const Failure& failure, Laboratory& /*lab*/) {
+    const Shape& shape = failure.slot.shape;
+    const Shape strides = contiguous_strides(shape);
+    for (std::size_t axis = shape.size(); axis-- > 0 && failure.gross();) {
+        std::set<Index> starts;
+        for (const Index i : failure.failing) {
+            starts.insert(i - i / strides[axis] % shape[axis] * strides[axis]);
+        }
+        bool scaled = shape[axis] >= 4 && starts.size() > 1;
+        bool offset = scaled;
+        for (auto start = starts.begin(); start != starts.end() && (scaled || offset); ++start) {
+            std::vector<Index> row;
+            double low = -std::numeric_limits<double>::infinity();
+            double high = -low;
+            for (Index i = *start; std::ssize(row) < shape[axis]; i += strides[axis]) {
+                row.push_back(i);
+                const double error = failure.got[i] - failure.want[i];
+                low = std::max(low, error - failure.budget[i]);
+                high = std::min(high, error + failure.budget[i]);
+                offset = offset && std::isfinite(error) && low <= high;
+            }
+            const std::optional<Factors> fit = fit_factor(failure, row);
+            scaled = scaled && fit && fit->witnesses >= 3;
+        }
+        if (scaled != offset) {
+            return Finding{
+                scaled ? "row_factor" : "row_offset",
+                fmt::format(
+                    "each of the {} failing rows along axis {} is off by {}", starts.size(), axis,
+                    scaled ? "a factor of its own, as with a wrong normaliser"
+                           : "a constant of its own, as when a term that the row shares is wrong")};
+        }
+    }
+    return std::nullopt;
 }
 
 Clue truncation(const Failure& failure, Laboratory& lab) {

@@ -12,6 +12,7 @@ PROGRAM = Path(os.environ.get("GRADCHECK_PROGRAM", HERE.parents[1] / "build/grad
 PLUGIN = PROGRAM.parent / "tests/faults/zoo.so"
 TRIGGERS = HERE / "faulty.json"
 DTYPES = ["fp64", "fp32", "fp16", "bf16"]
+FAILING = ("fail", "crash")
 
 Json = dict[str, Any]
 
@@ -44,6 +45,11 @@ CORRECT = sorted({f"{case['op']}.plain" for case in CASES}) + [
 ]
 
 
+def takes(kernel: str, case: Json) -> bool:
+    additive_mask = "mask" in case["inputs"] and case["name"].endswith("masked_row")
+    return case["op"] == op_of(kernel) and not (kernel == "attention.flash" and additive_mask)
+
+
 def gradcheck(kernel: str, *arguments: object) -> subprocess.CompletedProcess[str]:
     """Runs a command with the kernel as its device."""
     done = subprocess.run(
@@ -54,7 +60,7 @@ def gradcheck(kernel: str, *arguments: object) -> subprocess.CompletedProcess[st
         check=False,
     )
     if done.returncode not in (0, 1):
-        raise RuntimeError(f"{kernel}: {done.stdout}{done.stderr}")
+        raise RuntimeError(f"{kernel}: {done.stderr}")
     return done
 
 
@@ -75,7 +81,7 @@ def run_correct(kernel: str, *arguments: object) -> list[Json]:
 
 
 def failed(results: list[Json], dtype: str) -> list[Json]:
-    return [r for r in results if r["dtype"] == dtype and r["status"] in ("fail", "crash")]
+    return [r for r in results if r["dtype"] == dtype and r["status"] in FAILING]
 
 
 def diagnoses(results: list[Json]) -> set[str]:

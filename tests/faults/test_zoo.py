@@ -1,0 +1,47 @@
+"""Every faulty kernel of the zoo fails with a true diagnosis, and no correct one fails."""
+
+import re
+
+import pytest
+import zoo
+
+# What the default tier does not catch, with the reasons in docs/faults.md. The test fails if one of
+# them starts to be caught, so that the list stays true.
+ESCAPES = {
+    "silu.unfused": ["fp16", "bf16"],
+    "layer_norm.mean_saved_in_storage_type": ["fp16", "bf16"],
+    "attention.flash_logsumexp_of_masked_row": ["fp32", "bf16"],
+    "gelu.mistyped_constant": ["bf16"],
+}
+
+
+@pytest.mark.parametrize("fault", zoo.FAULTS, ids=lambda fault: fault.name)
+def test_a_fault_is_caught_and_not_misnamed(fault):
+    results = zoo.run_fault(fault)
+    missed = [dtype for dtype in fault.dtypes if not zoo.failed(results, dtype)]
+    assert missed == ESCAPES.get(fault.name, [])
+    assert zoo.diagnoses(results) <= fault.true_diagnoses
+
+
+@pytest.mark.parametrize("kernel", zoo.CORRECT)
+def test_a_correct_kernel_does_not_fail(kernel):
+    results = zoo.run_correct(kernel)
+    assert [r["message"] for r in results if r["status"] in zoo.FAILING] == []
+    assert any(result["status"] == "pass" for result in results)
+
+
+@pytest.mark.parametrize("name", [name for name in ESCAPES if not name.startswith("attention")])
+def test_the_strict_tier_catches_what_saved_values_excuse(name):
+    fault = next(fault for fault in zoo.FAULTS if fault.name == name)
+    results = zoo.run_fault(fault, "--policy", "strict")
+    assert all(zoo.failed(results, dtype) for dtype in fault.dtypes)
+
+
+def test_the_lists_and_the_sources_name_the_same_variants():
+    sources = "".join(path.read_text() for path in (zoo.HERE / "kernels").glob("*.cpp"))
+    listed = {name.split(".")[1] for name in [*zoo.CORRECT, *(f.name for f in zoo.FAULTS)]}
+    assert listed - {"plain"} == set(re.findall(r'\bis\("(\w+)"\)', sources))
+
+
+def test_every_kind_of_fault_is_there():
+    assert {fault.kind for fault in zoo.FAULTS} == set(range(1, 33)) - {6, 8}
