@@ -37,6 +37,9 @@ shipped_plugin = {
   'install_dir': companions_dir,
 }
 
+# A wheel or a subproject gets a plug-in only by asking for it.
+is_embedded = get_option('wheel') or meson.is_subproject()
+
 subdir('cuda')
 subdir('onednn')
 subdir('opencl')

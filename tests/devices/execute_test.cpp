@@ -118,7 +118,7 @@ Call cube_graph(std::string name) {
 } // namespace
 
 TEST_CASE("a right kernel raises no alarm in any dtype, shape or layout") {
-    std::mt19937 random(1);
+    std::mt19937 random(1); // NOLINT(bugprone-random-generator-seed)
     for (int trial = 0; trial < 400; ++trial) {
         Shape shape(random() % 5);
         Memory memory{static_cast<Memory::Kind>(trial % 5)};

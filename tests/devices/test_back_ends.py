@@ -33,7 +33,7 @@ def tensor_statuses(results):
 
 def failing_tensors(results):
     return {
-        (result["op"], tensor["name"])
+        (result["op"], tensor["name"], tensor["rule"])
         for result in results
         for tensor in result["tensors"]
         if tensor["status"] == "fail"

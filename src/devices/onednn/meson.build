@@ -1,3 +1,5 @@
+wanted = get_option('onednn').disable_auto_if(is_embedded)
+
 # oneDNN ships no pkg-config file. scripts/test --all installs it in .deps/onednn.
 prefix = meson.project_source_root() / get_option('onednn_prefix')
 in_prefix = import('fs').is_dir(prefix / 'include')
@@ -5,7 +7,7 @@ dnnl_arguments = in_prefix ? ['-isystem', prefix / 'include'] : []
 dnnl = cpp.find_library(
   'dnnl',
   dirs: in_prefix ? [prefix / 'lib', prefix / 'lib64'] : [],
-  required: get_option('onednn'),
+  required: wanted,
 )
 # Group normalisation came in 3.3.
 is_recent = dnnl.found() and cpp.has_header_symbol(
@@ -13,7 +15,7 @@ is_recent = dnnl.found() and cpp.has_header_symbol(
   'dnnl_group_normalization_forward_primitive_desc_create',
   args: dnnl_arguments,
 )
-if not get_option('onednn').require(is_recent, error_message: 'oneDNN 3.3 or later is needed').allowed()
+if not wanted.require(is_recent, error_message: 'oneDNN 3.3 or later is needed').allowed()
   subdir_done()
 endif
 

@@ -62,11 +62,12 @@ template <normalization_flags Flags> void layer_norm(Session& session, int pass)
         as_matrix(Views(session.call.outputs[0])), Flags);
 }
 
-/// As [batch, channels, the rest], since the primitives take at most five axes.
+/// As [batch, channels, the rest], unless it has three to five axes. The primitives refuse more,
+/// and given two, oneDNN 3.13.4's group normalisation writes past the end of its result.
 Views by_channel(const gc_operand* operand) {
     const Views views(operand);
     const Dims& shape = views.value.shape;
-    return shape.size() <= 5
+    return shape.size() >= 3 && shape.size() <= 5
                ? views
                : reshaped(views, {shape[0], shape[1], views.value.size() / (shape[0] * shape[1])});
 }

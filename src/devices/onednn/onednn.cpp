@@ -96,6 +96,7 @@ const gc_plugin* gradcheck_plugin() {
         .release = release,
         .description = description.c_str(),
         .policy = policy,
+        .device = {kDLCPU, 0},
     };
     return &plugin;
 }

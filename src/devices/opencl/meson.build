@@ -1,5 +1,7 @@
-opencl = dependency('OpenCL', required: get_option('opencl'), include_type: 'system')
-if not (opencl.found() and cpp.has_header('CL/opencl.hpp', dependencies: opencl, required: get_option('opencl')))
+wanted = get_option('opencl').disable_auto_if(is_embedded)
+
+opencl = dependency('OpenCL', required: wanted, include_type: 'system')
+if not (opencl.found() and cpp.has_header('CL/opencl.hpp', dependencies: opencl, required: wanted))
   subdir_done()
 endif
 

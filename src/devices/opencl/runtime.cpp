@@ -15,7 +15,7 @@ std::string full_name(const cl::Device& device) {
     return device.getInfo<CL_DEVICE_NAME>() + " on " + platform.getInfo<CL_PLATFORM_NAME>();
 }
 
-std::vector<cl::Device> all_devices() {
+std::vector<cl::Device> devices_of(cl_device_type types) {
     // The loader reports having no driver as an error.
     cl_uint count = 0;
     std::vector<cl::Platform> platforms;
@@ -26,20 +26,23 @@ std::vector<cl::Device> all_devices() {
     for (const cl::Platform& platform : platforms) {
         std::vector<cl::Device> devices;
         platform.getDevices(CL_DEVICE_TYPE_ALL, &devices);
-        all.insert(all.end(), devices.begin(), devices.end());
+        std::copy_if(devices.begin(), devices.end(), std::back_inserter(all),
+                     [types](const cl::Device& device) {
+                         return (device.getInfo<CL_DEVICE_TYPE>() & types) != 0;
+                     });
     }
     return all;
 }
 
 cl::Device choose_device() {
-    std::vector<cl::Device> devices = all_devices();
+    std::vector<cl::Device> devices = devices_of(CL_DEVICE_TYPE_GPU);
+    for (const cl::Device& other : devices_of(CL_DEVICE_TYPE_CPU | CL_DEVICE_TYPE_ACCELERATOR)) {
+        devices.push_back(other);
+    }
     if (devices.empty()) {
         throw std::runtime_error("no OpenCL device was found: install your GPU's driver, or PoCL "
                                  "(pocl-opencl-icd) to run on the CPU");
     }
-    std::stable_partition(devices.begin(), devices.end(), [](const cl::Device& device) {
-        return (device.getInfo<CL_DEVICE_TYPE>() & CL_DEVICE_TYPE_GPU) != 0;
-    });
     const char* wanted = std::getenv("GRADCHECK_OPENCL_DEVICE");
     std::string names;
     for (const cl::Device& device : devices) {
