@@ -1,4 +1,5 @@
 subdir('explore')
+subdir('mutate')
 sources += files('resize.cpp')
 hot_sources += files('inputs.cpp')
 sources += files('execute.cpp', 'graph_kernel.cpp', 'guarded_kernel.cpp', 'own_ops.cpp')

@@ -17,6 +17,9 @@ struct Source {
 Source source_for(const std::string& op);
 Source source_like(const Case& example);
 
+/// By port, what the op's recipe says of the values in its plainest case. Empty if it has none.
+std::map<std::string, Values> declared_values(const std::string& op);
+
 /// What one attempt at a case depends on.
 struct Throw {
     Aim aim = Aim::attributes;

@@ -165,6 +165,9 @@ class Dresser {
         for (const Target& target : upstream_) {
             draw_between(target, scale * std::min(low, 0.5), scale);
         }
+        if (!call_.definition) {
+            draw_between({&spec_.grad_outputs["y"]}, scale / 2, scale);
+        }
         for (const Target& target : floating_) {
             if (target.operand.differentiated) {
                 draw_between({&spec_.directions[target.operand.name]}, scale / 2, scale);

@@ -36,7 +36,7 @@ class Shrinker {
 
     Shrunk run() && {
         const Case original = spec_;
-        const Result first = result_;
+
         blame_one_layout();
         if (symptom_.order < spec_.order) {
             adopt(up_to(symptom_.order));
@@ -55,24 +55,36 @@ class Shrinker {
                 }
             }
         }
-        recall_diagnosis(first, original);
+        diagnose(original);
         findings.push_back({"smallest_case",
                             (has_time() ? "smallest failing " : "shrinking was cut short where ") +
                                 shapes_in_words(spec_)});
         for (const Finding& finding : findings) {
             add_finding(result_, finding);
         }
+        shrunk.failure = {tidy(), std::move(result_)};
+        return shrunk;
+    }
+
+    Case plainer() && {
+        simplify();
+        if (has_given_values()) {
+            reduce();
+        }
+        return tidy();
+    }
+
+  private:
+    Case tidy() {
         for (auto* tensors : {&spec_.grad_outputs, &spec_.directions}) {
             std::erase_if(*tensors, [](const auto& entry) {
                 return entry.second.source == TensorSpec::Source::domain &&
                        entry.second.memory == Memory{};
             });
         }
-        shrunk.failure = {std::move(spec_), std::move(result_)};
-        return shrunk;
+        return std::move(spec_);
     }
 
-  private:
     [[nodiscard]] bool has_time() const {
         return checks_ < most_checks && Clock::now() < deadline_ && !subject_.is_interrupted();
     }
@@ -349,14 +361,26 @@ class Shrinker {
     }
 
     /// A pattern that a large tensor showed may not show in a small one.
-    void recall_diagnosis(const Result& first, const Case& original) {
+    void diagnose(const Case& original) {
+        if (symptom_.tensor.empty() || subject_.is_interrupted()) {
+            return;
+        }
+        if (Result again = subject_.check(spec_, true); outcome_of(again) == Outcome::fails_alike) {
+            result_ = std::move(again);
+        }
+        const Result first = subject_.check(original, true);
         for (const TensorResult& was : first.tensors) {
             for (TensorResult& is : result_.tensors) {
-                if (was.name == symptom_.tensor && is.name == was.name && is.diagnosis.empty()) {
+                if (was.name == symptom_.tensor && is.name == was.name) {
                     for (const Finding& finding : was.diagnosis) {
+                        if (std::any_of(
+                                is.diagnosis.begin(), is.diagnosis.end(),
+                                [&](const Finding& it) { return it.kind == finding.kind; })) {
+                            continue;
+                        }
                         is.diagnosis.push_back(
-                            {finding.kind,
-                             fmt::format("where {}: {}", shapes_in_words(original), finding.text)});
+                            {finding.kind, fmt::format("before shrinking, where {}: {}",
+                                                       shapes_in_words(original), finding.text)});
                     }
                 }
             }
@@ -378,6 +402,11 @@ class Shrinker {
 
 Shrunk shrink(const Case& spec, const Result& result, const Subject& subject) {
     return Shrinker(spec, result, subject).run();
+}
+
+Case plainer(const Case& spec, const Subject& subject) {
+    const Result result = subject.check(spec);
+    return symptom_of(result) ? Shrinker(spec, result, subject).plainer() : spec;
 }
 
 } // namespace gradcheck::exploring

@@ -15,4 +15,8 @@ struct Shrunk {
 /// `result` is the verdict on `spec`, a complete case.
 Shrunk shrink(const Case& spec, const Result& result, const Subject& subject);
 
+/// The failing case without the features that the failure does not need. It keeps its order, and
+/// its sizes unless it has many given values.
+Case plainer(const Case& spec, const Subject& subject);
+
 } // namespace gradcheck::exploring

@@ -71,7 +71,24 @@ std::optional<Values> values_like(const TensorSpec& tensor) {
     return least >= 0 ? std::optional(Values{.least = 0, .zero = false}) : std::nullopt;
 }
 
+/// Takes the plainest of every choice, and notes what is said of each input.
+class Listener final : public Sketch {
+  public:
+    std::map<std::string, Values> heard;
+
+    Index size(Index least) override { return std::max<Index>(least, 2); }
+    Index choice(Index /*count*/) override { return 0; }
+    void input(const std::string& port, Shape /*shape*/, std::optional<Values> values) override {
+        heard[port] = values.value_or(Values{});
+    }
+    void attribute(const std::string& /*name*/, Value /*value*/) override {}
+};
+
 void vary(const Case& example, Sketch& sketch) {
+    std::map<std::string, Values> declared = declared_values(example.op);
+    for (auto& [port, values] : declared) {
+        values.score_axis.reset(); // It depends on attributes that the example may set otherwise.
+    }
     std::map<Index, Index> sizes{{1, 1}};
     for (const Input& input : example.inputs) {
         for (const TensorSpec& tensor : input.tensors) {
@@ -84,12 +101,22 @@ void vary(const Case& example, Sketch& sketch) {
                 }
                 size = sizes[size];
             }
-            sketch.input(input.name, shape, values_like(tensor));
+            sketch.input(input.name, shape,
+                         declared.contains(input.name) ? declared[input.name]
+                                                       : values_like(tensor));
         }
     }
 }
 
 } // namespace
+
+std::map<std::string, Values> declared_values(const std::string& op) {
+    Listener listener;
+    if (const Recipe recipe = find_recipe(op)) {
+        recipe(listener);
+    }
+    return listener.heard;
+}
 
 Source source_for(const std::string& op) {
     const std::shared_ptr<const Op> found = find_op(op);

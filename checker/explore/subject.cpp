@@ -6,8 +6,8 @@
 
 namespace gradcheck::exploring {
 
-Result Subject::check(const Case& spec) const {
-    const CheckOptions options{.oracle = oracle};
+Result Subject::check(const Case& spec, bool diagnose) const {
+    const CheckOptions options{.oracle = oracle, .diagnose = diagnose};
     return judge ? check_with(spec, spec.dtypes[0], device, options, judge)
                  : gradcheck::check(spec, spec.dtypes[0], device, options);
 }

@@ -27,6 +27,11 @@ struct Values {
     /// It holds scores that are normalised along this axis: any but one may be masked out.
     std::optional<std::size_t> score_axis;
     bool first_score_stays = false; ///< The one that is not masked has to be the first.
+
+    // What kernels do with it, which tells `mutate` the faults that they can have.
+    bool exponent = false; ///< They take its exponential.
+    bool squared = false;
+    bool centred = false; ///< They take its variance.
 };
 
 /// One case in the making. The explorer makes each choice, to suit what it aims at.

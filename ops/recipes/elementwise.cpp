@@ -24,18 +24,21 @@ Recipe binary(const Values& a, const Values& b) {
 const Values finite{.nan = true};
 const Values positive{.least = 0, .zero = false, .corners = {1}, .nan = true};
 
-const RegisteredRecipe bounded({"abs", "neg", "exp", "expm1", "erf", "sigmoid", "tanh", "relu"},
-                               unary(any_value));
+const Values any_exponent{.huge = true, .nan = true, .infinity = true, .exponent = true};
+const Values finite_exponent{.nan = true, .exponent = true};
+
+const RegisteredRecipe plain({"abs", "neg", "exp", "expm1", "erf", "relu"}, unary(any_value));
+const RegisteredRecipe saturating({"sigmoid", "tanh"}, unary(any_exponent));
 // These multiply x by something that vanishes at one end, so an infinity has no agreed result.
-const RegisteredRecipe gated({"silu", "mish", "gelu"}, unary(finite));
+const RegisteredRecipe gated({"silu", "mish", "gelu"}, unary(finite_exponent));
 const RegisteredRecipe hardswish({"hardswish"}, unary({.corners = {-3, 3}, .nan = true}));
 const RegisteredRecipe periodic({"sin", "cos"}, unary({.least = -1e4, .most = 1e4, .nan = true}));
 const RegisteredRecipe roots({"log", "sqrt", "rsqrt"}, unary(positive));
 const RegisteredRecipe log1p({"log1p"}, unary({.least = -0.99, .nan = true}));
 const RegisteredRecipe leaky_relu({"leaky_relu"}, unary({.huge = true, .nan = true}, "slope",
                                                         {0.01, 0.2, 0, 1.5, -0.5}));
-const RegisteredRecipe elu({"elu"}, unary(any_value, "alpha", {1, 0.5, 1.7}));
-const RegisteredRecipe softplus({"softplus"}, unary(finite, "beta", {1, 2, 0.3, 10}));
+const RegisteredRecipe elu({"elu"}, unary(any_exponent, "alpha", {1, 0.5, 1.7}));
+const RegisteredRecipe softplus({"softplus"}, unary(finite_exponent, "beta", {1, 2, 0.3, 10}));
 const RegisteredRecipe dropout({"dropout"}, unary({}, "p", {0.5, 0.1, 0.9, 0, 1}));
 
 const RegisteredRecipe clamp({"clamp"}, [](Sketch& sketch) {
@@ -80,7 +83,7 @@ const RegisteredRecipe prelu({"prelu"}, [](Sketch& sketch) {
 
 const RegisteredRecipe swiglu({"swiglu"}, [](Sketch& sketch) {
     const Shape shape = sketch.sizes(sketch.rank());
-    sketch.input("gate", shape, finite);
+    sketch.input("gate", shape, finite_exponent);
     sketch.input("up", shape, finite);
 });
 

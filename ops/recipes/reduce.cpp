@@ -33,21 +33,23 @@ const RegisteredRecipe mean({"mean"},
 const RegisteredRecipe max({"max"}, [](Sketch& sketch) { reduce(sketch, 1, any_value); });
 const RegisteredRecipe prod({"prod"},
                             [](Sketch& sketch) { reduce(sketch, 0, {.least = -2, .most = 2}); });
-const RegisteredRecipe logsumexp({"logsumexp"},
-                                 [](Sketch& sketch) { reduce(sketch, 1, {.nan = true}, true); });
+const RegisteredRecipe logsumexp({"logsumexp"}, [](Sketch& sketch) {
+    reduce(sketch, 1, {.nan = true, .exponent = true}, true);
+});
 const RegisteredRecipe var({"var"}, [](Sketch& sketch) {
     const Index correction = sketch.one_of({1, 0, 0, 2});
     sketch.attribute("correction", correction);
-    reduce(sketch, correction + 1, {});
+    reduce(sketch, correction + 1, {.squared = true, .centred = true});
 });
 
 Recipe along_an_axis(bool scores) {
     return [scores](Sketch& sketch) {
         const std::size_t rank = sketch.rank(1);
         const std::size_t axis = some_axis(sketch, rank);
-        sketch.input(
-            "x", sketch.sizes(rank),
-            Values{.nan = true, .score_axis = scores ? std::optional(axis) : std::nullopt});
+        sketch.input("x", sketch.sizes(rank),
+                     Values{.nan = true,
+                            .score_axis = scores ? std::optional(axis) : std::nullopt,
+                            .exponent = scores});
         sketch.attribute("axis", spelled(sketch, axis, rank));
     };
 }
@@ -55,20 +57,20 @@ Recipe along_an_axis(bool scores) {
 const RegisteredRecipe cumsum({"cumsum"}, along_an_axis(false));
 const RegisteredRecipe softmax({"softmax", "log_softmax"}, along_an_axis(true));
 
-void normalise(Sketch& sketch, const Shape& shape, Index channels, bool bias) {
-    sketch.input("x", shape);
+void normalise(Sketch& sketch, const Shape& shape, Index channels, bool centres) {
+    sketch.input("x", shape, Values{.squared = true, .centred = centres});
     sketch.input("weight", {channels});
-    if (bias) {
+    if (centres) {
         sketch.input("bias", {channels});
     }
     sketch.attribute("eps", sketch.one_of<Value>({{}, 1e-3, 0.1, 1e-8}));
 }
 
-Recipe over_the_last_axis(bool bias) {
-    return [bias](Sketch& sketch) {
+Recipe over_the_last_axis(bool centres) {
+    return [centres](Sketch& sketch) {
         Shape shape = sketch.sizes(sketch.rank(1) - 1);
         shape.push_back(sketch.size(1));
-        normalise(sketch, shape, shape.back(), bias);
+        normalise(sketch, shape, shape.back(), centres);
     };
 }
 
@@ -93,7 +95,9 @@ const RegisteredRecipe cross_entropy({"cross_entropy"}, [](Sketch& sketch) {
     const Shape shape = sketch.sizes(2, 1);
     const double smoothing = sketch.one_of({0.0, 0.1, 0.5, 1.0});
     // With smoothing, a masked class makes the loss infinite.
-    sketch.input("logits", shape, smoothing == 0 ? Values{.score_axis = 1} : Values{});
+    sketch.input("logits", shape,
+                 Values{.score_axis = smoothing == 0 ? std::optional<std::size_t>(1) : std::nullopt,
+                        .exponent = true});
     sketch.input("target", {shape[0]});
     sketch.attribute("label_smoothing", smoothing);
     sketch.attribute("ignore_index", sketch.one_of({-100, -1, shape[1] > 2 ? 0 : -100}));
@@ -107,7 +111,7 @@ const RegisteredRecipe mse_loss({"mse_loss"}, [](Sketch& sketch) {
 
 const RegisteredRecipe bce_with_logits({"bce_with_logits"}, [](Sketch& sketch) {
     const Shape shape = sketch.sizes(sketch.rank(), 1);
-    sketch.input("logits", shape);
+    sketch.input("logits", shape, Values{.exponent = true});
     sketch.input("target", shape, Values{.least = 0, .most = 1, .corners = {1}});
 });
 

@@ -69,6 +69,12 @@ struct ExploreCommandOptions : RunOptions {
 
 int explore_command(const ExploreCommandOptions& options);
 
+struct MutateOptions : RunOptions {
+    std::string out;
+};
+
+int mutate_command(const MutateOptions& options);
+
 struct DevicesOptions {
     std::vector<std::string> devices; ///< Otherwise all that have a name.
     std::vector<std::string> specs;   ///< The cases to ask about. Otherwise the shipped ones.

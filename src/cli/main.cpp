@@ -130,17 +130,25 @@ void add_result_flags(CLI::App& command, RunOptions& options) {
         ->type_name("N");
 }
 
+void add_policy_flag(CLI::App& command, RunOptions& options) {
+    add_text(command, "--policy", "NAME|FILE", options.policy,
+             "strict, saved, eager, split, pytorch, paddle, or a policy file");
+}
+
+void add_jobs_flag(CLI::App& command, RunOptions& options) {
+    command.add_option("--jobs", options.jobs, "Checks at once (default: one for each core)")
+        ->check(CLI::Range(1, 4096).description(""))
+        ->type_name("N");
+}
+
 void add_method_flags(CLI::App& command, RunOptions& options) {
     command.option_defaults()->group("How");
     add_text(command, "--seed", "N", options.seed, "Draw other data (default 0)");
     add_text(command, "--oracle", "NAME", options.oracle,
              "precise (the default), or fd: finite differences")
         ->transform(CLI::IsMember({"precise", "fd"}, CLI::ignore_case).description(""));
-    add_text(command, "--policy", "NAME|FILE", options.policy,
-             "strict, saved, eager, split, pytorch, paddle, or a policy file");
-    command.add_option("--jobs", options.jobs, "Cases at once (default: one for each core)")
-        ->check(CLI::Range(1, 4096).description(""))
-        ->type_name("N");
+    add_policy_flag(command, options);
+    add_jobs_flag(command, options);
     command
         .add_option("--timeout", options.device.timeout,
                     "For one pass of a plug-in or Python device (default 120; 0: none)")
@@ -195,6 +203,18 @@ void declare_explore(CLI::App& command, ExploreCommandOptions& options) {
     add_method_flags(command, options);
     add_failures_flag(command, options);
     add_report_flags(command, options.reports);
+}
+
+void declare_mutate(CLI::App& command, MutateOptions& options) {
+    add_specs(command, options);
+    add_result_flags(command, options);
+    add_case_flags(command, options);
+    add_text(command, "--seed", "N", options.seed, "Draw other data (default 0)");
+    add_policy_flag(command, options);
+    add_jobs_flag(command, options);
+    add_text(command, "--out", "DIR", options.out,
+             "Save a spec for each case that would close a gap");
+    add_text(command, "--json", "FILE", options.reports.json, "Every fault, and what catches it");
 }
 
 void declare_list(CLI::App& command, RunOptions& options) {
@@ -258,6 +278,9 @@ void add_commands(Program& program) {
 
     program.add("explore", "Check generated cases; shrink what fails, and save it as specs",
                 explore_command, declare_explore);
+
+    program.add("mutate", "Plant faults, and say which of them these specs would miss",
+                mutate_command, declare_mutate);
 
     program.add("devices", "Show what each device supports, by op, dtype and order",
                 devices_command, declare_devices);

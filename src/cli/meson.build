@@ -7,6 +7,7 @@ cli_sources = files(
   'export_command.cpp',
   'list_command.cpp',
   'main.cpp',
+  'mutate_command.cpp',
   'ops_command.cpp',
   'outputs.cpp',
   'plan.cpp',

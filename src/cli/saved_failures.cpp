@@ -33,7 +33,9 @@ std::string file_name(const std::string& id) {
                        : fmt::format("{}-{:06x}.json", name, stable_hash(id) >> 40U);
 }
 
-std::string save(const std::string& folder, const Case& spec) {
+} // namespace
+
+std::string save_case(const std::string& folder, const Case& spec) {
     std::error_code error;
     if (fs::create_directories(folder, error); error) {
         throw Error(fmt::format("cannot make {}: {}", reports::printable(folder), error.message()));
@@ -42,8 +44,6 @@ std::string save(const std::string& folder, const Case& spec) {
     write_whole(path, spec_text(spec));
     return path.starts_with('-') ? "./" + path : path;
 }
-
-} // namespace
 
 void require_folder(const std::string& folder) {
     std::error_code ignored;
@@ -62,9 +62,9 @@ void require_folder(const std::string& folder) {
 std::vector<std::string> save_failure(const RunOptions& options, const Failure& failure) {
     std::vector<std::string> files;
     if (failure.after) {
-        files.push_back(save(options.failures, *failure.after));
+        files.push_back(save_case(options.failures, *failure.after));
     }
-    files.push_back(save(options.failures, failure.spec));
+    files.push_back(save_case(options.failures, failure.spec));
     return files;
 }
 

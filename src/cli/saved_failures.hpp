@@ -9,6 +9,9 @@ namespace gradcheck::cli {
 /// Throws Error if the folder is bound not to take a file. It is made only when one is saved.
 void require_folder(const std::string& folder);
 
+/// Writes a spec file that is named after the case, and returns its path.
+std::string save_case(const std::string& folder, const Case& spec);
+
 /// Writes the failure's spec into `options.failures`, and returns the files to run, in order.
 std::vector<std::string> save_failure(const RunOptions& options, const Failure& failure);
 

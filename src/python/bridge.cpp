@@ -2,6 +2,7 @@
 
 #include "checker/estimated.hpp"
 #include "checker/examination.hpp"
+#include "checker/explore/subject.hpp"
 #include "core/text.hpp"
 #include "devices/isolation/isolation.hpp"
 #include "devices/open.hpp"
@@ -70,10 +71,10 @@ Case case_from(const Json& request, bool drawn) {
     return spec;
 }
 
-Result check_against_plain(const Case& spec, Device& device, Callback callback) {
-    CallbackDevice reference(callback, "reference");
-    const auto judge = [&](Device&, const Call& call, const Data& data, const Frame& got,
-                           std::span<const Precision> precisions, std::uint64_t seed) {
+Judge against_plain(Callback callback) {
+    return [callback](Device&, const Call& call, const Data& data, const Frame& got,
+                      std::span<const Precision> precisions, std::uint64_t seed) {
+        CallbackDevice reference(callback, "reference");
         Call wide = call;
         wide.dtype = DType::fp64;
         for (auto* operands : {&wide.inputs, &wide.outputs}) {
@@ -90,7 +91,6 @@ Result check_against_plain(const Case& spec, Device& device, Callback callback) 
         };
         return judge_by_estimate(plain, call, data, got, precisions, seed);
     };
-    return check_with(spec, spec.dtypes.front(), device, {}, judge);
 }
 
 /// The caller's data passed or was inconclusive, and `drawn` did not fail. Each tensor takes the
@@ -128,8 +128,9 @@ Json check_function(const Json& request, Callback callback) {
     CallbackDevice device(callback, "device");
     Case spec = case_from(request, false);
     const DType dtype = spec.dtypes.front();
-    Result result = request["reference"] ? check_against_plain(spec, device, callback)
-                                         : check(spec, dtype, device);
+    Result result = request["reference"]
+                        ? check_with(spec, dtype, device, {}, against_plain(callback))
+                        : check(spec, dtype, device);
     const bool catalogued = find_op(spec.op) != nullptr;
     bool drawn = false;
     if (catalogued && !fails_run(result, false)) {
@@ -144,6 +145,27 @@ Json check_function(const Json& request, Callback callback) {
     Json reply = json_of(result, spec, {.oracle = catalogued ? Oracle::precise : Oracle::fd});
     reply["drawn"] = drawn;
     return reply;
+}
+
+Json explore_function(const Json& request, Callback callback) {
+    CallbackDevice device(callback, "device");
+    const Case example = case_from(request, false);
+    const Exploration found = exploring::explore(
+        exploring::source_like(example),
+        {.device = device, .judge = request["reference"] ? against_plain(callback) : Judge()},
+        {.checking = {.seed = example.seed},
+         .dtypes = example.dtypes,
+         .count = request["count"],
+         .seconds = request["seconds"]});
+    const CheckOptions options{.oracle = find_op(example.op) ? Oracle::precise : Oracle::fd};
+    Json failures = Json::array();
+    std::vector<Result> all = found.others;
+    for (const Failure& failure : found.failures) {
+        failures.push_back(json_of(failure.result, failure.spec, options));
+        failures.back()["spec"] = spec_text(failure.spec);
+        all.push_back(failure.result);
+    }
+    return {{"cases", found.cases}, {"failures", failures}, {"report", to_json(all, options)}};
 }
 
 Json describe_op(const Json& request, Callback /*callback*/) {
@@ -231,6 +253,7 @@ using Command = Json (*)(const Json& request, Callback callback);
 
 const std::map<std::string, Command> commands{
     {"check", check_function},
+    {"explore", explore_function},
     {"op", describe_op},
     {"dtypes", name_dtypes},
     {"list", list_cases},

@@ -3,12 +3,14 @@
 from . import _native
 from ._check import assert_correct, check
 from ._device import JaxDevice, PaddleDevice, TorchDevice
+from ._explore import Exploration, explore
 from ._native import Error
 from ._result import Element, Result, TensorResult
 
 __all__ = [
     "Element",
     "Error",
+    "Exploration",
     "JaxDevice",
     "PaddleDevice",
     "Result",
@@ -16,6 +18,7 @@ __all__ = [
     "TorchDevice",
     "assert_correct",
     "check",
+    "explore",
 ]
 
 __version__: str = _native.call("version")

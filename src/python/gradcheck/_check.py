@@ -62,6 +62,8 @@ class _CallersKernel(Kernel):
 class _FunctionServer(Server):
     """The caller's function as a device of one op."""
 
+    kernel_kind = _CallersKernel
+
     def __init__(
         self, function: Callable[..., Any], arguments: Arguments, op: str, form: str
     ) -> None:
@@ -140,7 +142,7 @@ class _FunctionServer(Server):
 
     def _kernel(self, call: Call, autograd: _frameworks.Autograd) -> Kernel:
         floating = self.arguments.tensors[self.arguments.dtypes.index(self.arguments.dtype)]
-        kernel = _CallersKernel(self.framework, call, autograd, self.framework.place_of(floating))
+        kernel = self.kernel_kind(self.framework, call, autograd, self.framework.place_of(floating))
         kernel.server = self
         return kernel
 
@@ -175,27 +177,18 @@ def _name_of(function: Callable[..., Any]) -> str:
     return re.sub(r"\W", "", name, flags=re.ASCII) or "function"
 
 
-def check(
+def request_for(
     function: Callable[..., Any],
     inputs: Any,
-    *,
-    op: str | None = None,
-    attrs: Mapping[str, Any] | None = None,
-    reference: Callable[..., Any] | None = None,
-    order: int = 1,
-    wrt: Any = None,
-    policy: Policy = None,
-    seed: int = 0,
-) -> Result:
-    """Judges `function(*inputs)` and its derivatives, in the dtype of the inputs.
-
-    With `op`, the truth is that op of the catalogue, with `attrs`; with `reference`, it is that
-    plain function; with neither, it is the function's own finite differences.
-
-    `order` is the highest derivative: 0, 1 or 2. `wrt` lists the inputs to differentiate, by name,
-    by position or as the tensors themselves; the default is every floating one. `policy` says how
-    the function may round, and `seed` picks the upstream gradients and directions.
-    """
+    op: str | None,
+    attrs: Mapping[str, Any] | None,
+    reference: Callable[..., Any] | None,
+    order: int,
+    wrt: Any,
+    policy: Policy,
+    seed: int,
+) -> tuple[Arguments, dict[str, Any]]:
+    """The arguments of `check` as the library takes them. The request points into the first."""
     if op is not None and reference is not None:
         raise TypeError("give op= or reference=, not both")
     if attrs and op is None:
@@ -225,15 +218,57 @@ def check(
         "wrt": None if wrt is None else [arguments.name_of(one) for one in wrt],
         "reference": reference is not None,
     }
+    return arguments, request
 
-    form = "catalogue" if op else "reference" if reference is not None else "fd"
+
+def ask(
+    command: str,
+    request: dict[str, Any],
+    arguments: Arguments,
+    function: Callable[..., Any],
+    reference: Callable[..., Any] | None,
+    catalogued: bool,
+    kinds: tuple[type[_FunctionServer], type[_FunctionServer]] = (
+        _FunctionServer,
+        _ReferenceServer,
+    ),
+) -> Any:
+    """Runs a command on the function and its reference, with servers of these kinds."""
+    form = "catalogue" if catalogued else "reference" if reference is not None else "fd"
     with _keeping_random_state(arguments.framework):
-        servers = {"device": _FunctionServer(function, arguments, own_op, form)}
+        servers = {"device": kinds[0](function, arguments, request["op"], form)}
         if reference is not None:
-            servers["reference"] = _ReferenceServer(reference, arguments, own_op, form)
-        if op is None:
+            servers["reference"] = kinds[1](reference, arguments, request["op"], form)
+        if not catalogued:
             servers["device"].try_out(request["inputs"])
-        answer = _native.call("check", servers, **request)
+        return _native.call(command, servers, **request)
+
+
+def check(
+    function: Callable[..., Any],
+    inputs: Any,
+    *,
+    op: str | None = None,
+    attrs: Mapping[str, Any] | None = None,
+    reference: Callable[..., Any] | None = None,
+    order: int = 1,
+    wrt: Any = None,
+    policy: Policy = None,
+    seed: int = 0,
+) -> Result:
+    """Judges `function(*inputs)` and its derivatives, in the dtype of the inputs.
+
+    With `op`, the truth is that op of the catalogue, with `attrs`; with `reference`, it is that
+    plain function; with neither, it is the function's own finite differences.
+
+    `order` is the highest derivative: 0, 1 or 2. `wrt` lists the inputs to differentiate, by name,
+    by position or as the tensors themselves; the default is every floating one. `policy` says how
+    the function may round, and `seed` picks the upstream gradients and directions.
+    """
+    arguments, request = request_for(
+        function, inputs, op, attrs, reference, order, wrt, policy, seed
+    )
+    answer = ask("check", request, arguments, function, reference, op is not None)
 
     def spec(keeps_buffers_alive: Arguments = arguments) -> str:
         return str(_native.call("spec", **request, drawn=answer["drawn"]))

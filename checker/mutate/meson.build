@@ -1,0 +1,1 @@
+sources += files('faults.cpp', 'mutant.cpp', 'mutate.cpp')

@@ -1,0 +1,211 @@
+#include "checker/mutate/mutate.hpp"
+
+#include "checker/explore/dice.hpp"
+#include "checker/explore/shrink.hpp"
+#include "checker/inputs.hpp"
+#include "checker/mutate/mutant.hpp"
+#include "checker/resize.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace gradcheck::mutating {
+namespace {
+
+/// Of the search for a case that catches a fault: how many are generated, and how many of those in
+/// which it shows are checked.
+constexpr Index most_throws = 160;
+constexpr Index most_long_throws = 32;
+constexpr int most_checks = 5;
+
+struct Mutant {
+    Fault fault;
+    std::unique_ptr<Device> device;
+    std::optional<Verdict> verdict;
+};
+
+/// An unnamed graph gets a name, so that a fault is planted in the whole and not in each node.
+Case as_one_kernel(Case spec) {
+    spec.op = spec.op.empty() ? "unnamed_graph" : spec.op;
+    return spec;
+}
+
+class Auditor {
+  public:
+    Auditor(std::span<const Case> cases, const std::vector<DType>& dtypes, CheckOptions options)
+        : cases_(cases), dtypes_(dtypes), options_(std::move(options)), topic_(topic_of(cases[0])),
+          source_(cases[0].graph.empty() ? exploring::source_for(topic_)
+                                         : exploring::source_like(cases[0])) {
+        options_.diagnose = false;
+        source_.base.order = 2;
+        source_.base.wrt.reset();
+        source_.base.tolerance = {};
+        for (Fault& fault : faults_for(source_)) {
+            std::erase_if(fault.dtypes, [&](DType it) { return !takes(it); });
+            if (fault.pass <= options_.order && !fault.dtypes.empty()) {
+                mutants_.push_back({fault, mutant_device(fault, as_one_kernel(cases[0]).op)});
+            }
+        }
+    }
+
+    Audit run() && {
+        for (const auto& [spec, dtype] : cheapest_first()) {
+            for (Mutant* mutant : caught(*spec, dtype, survivors())) {
+                mutant->verdict = {mutant->fault.kind, mutant->fault.text, spec->id};
+            }
+        }
+        Audit audit;
+        // The faults that need the most come last, and their cases catch many of the others.
+        for (auto mutant = mutants_.rbegin(); mutant != mutants_.rend(); ++mutant) {
+            if (const auto remedy =
+                    mutant->verdict ? std::nullopt : find_remedy(*mutant, audit.remedies.size())) {
+                std::vector<Mutant*> found = caught(*remedy, remedy->dtypes[0], survivors());
+                found.push_back(&*mutant);
+                for (Mutant* other : found) {
+                    other->verdict = {other->fault.kind, other->fault.text, "",
+                                      audit.remedies.size()};
+                }
+                audit.remedies.push_back(*remedy);
+            }
+        }
+        for (const Mutant& mutant : mutants_) {
+            if (mutant.verdict) {
+                audit.verdicts.push_back(*mutant.verdict);
+            }
+        }
+        return audit;
+    }
+
+  private:
+    [[nodiscard]] bool takes(DType dtype) const {
+        return std::count(dtypes_.begin(), dtypes_.end(), dtype) > 0;
+    }
+
+    std::vector<Mutant*> survivors() {
+        std::vector<Mutant*> alive;
+        for (Mutant& mutant : mutants_) {
+            if (!mutant.verdict) {
+                alive.push_back(&mutant);
+            }
+        }
+        return alive;
+    }
+
+    [[nodiscard]] std::vector<std::pair<const Case*, DType>> cheapest_first() const {
+        std::multimap<double, std::pair<const Case*, DType>> by_work;
+        for (const Case& spec : cases_) {
+            for (const DType dtype : spec.dtypes) {
+                if (takes(dtype)) {
+                    by_work.insert({work_of(resolve(spec, dtype)), {&spec, dtype}});
+                }
+            }
+        }
+        std::vector<std::pair<const Case*, DType>> runs;
+        for (const auto& [work, run] : by_work) {
+            runs.push_back(run);
+        }
+        return runs;
+    }
+
+    /// Those of the mutants whose fault shows on the case's data.
+    [[nodiscard]] std::vector<Mutant*> exposed(const Case& spec, DType dtype,
+                                               std::vector<Mutant*> mutants) const {
+        const Call call = up_to_order(resolve(spec, dtype), options_.order);
+        const Data data = draw_data(spec, call, options_.seed);
+        std::erase_if(mutants, [&](const Mutant* it) {
+            return it->fault.targets({call, data.frame}).empty();
+        });
+        return mutants;
+    }
+
+    /// A case that the right kernel fails as well catches nothing, and neither does one that is
+    /// expected to fail everywhere.
+    [[nodiscard]] std::vector<Mutant*> caught(const Case& spec, DType dtype,
+                                              std::vector<Mutant*> mutants) const {
+        mutants = exposed(spec, dtype, std::move(mutants));
+        std::vector<Device*> devices;
+        for (const Mutant* mutant : mutants) {
+            devices.push_back(mutant->device.get());
+        }
+        if (devices.empty()) {
+            return {};
+        }
+        const auto right = mutant_device({}, as_one_kernel(spec).op);
+        devices.push_back(right.get());
+        const std::vector<Result> results = check(as_one_kernel(spec), dtype, devices, options_);
+        const auto fails = [](const Result& it) {
+            return it.status == Status::fail || it.status == Status::crash;
+        };
+        std::vector<Mutant*> found;
+        for (std::size_t i = 0; i < mutants.size() && !fails(results.back()); ++i) {
+            if (fails(results[i])) {
+                found.push_back(mutants[i]);
+            }
+        }
+        return found;
+    }
+
+    std::optional<Case> find_remedy(Mutant& mutant, std::size_t number) const {
+        using exploring::Aim;
+        const Fault& fault = mutant.fault;
+        const Index throws = fault.aim == Aim::long_sums || fault.aim == Aim::huge_sums
+                                 ? most_long_throws
+                                 : most_throws;
+        int checks = 0;
+        for (Index turn = 0; turn < throws && checks < most_checks; ++turn) {
+            exploring::Dice dice(
+                substream(substream(stable_hash(fault.text), options_.seed), turn));
+            const bool has_fp32 =
+                std::count(fault.dtypes.begin(), fault.dtypes.end(), DType::fp32) > 0;
+            const DType dtype = has_fp32 ? DType::fp32 : fault.dtypes.back();
+            const double plainness = fault.aim == Aim::attributes ? 0.1 : turn < 8 ? 0.8 : 0.4;
+            auto spec = generate(source_, {fault.aim, dtype, turn, dice.bits(), plainness});
+            if (!spec) {
+                continue;
+            }
+            spec->id = fmt::format("gaps/{}-{}-{}", topic_, fault.kind, number + 1);
+            spec->description = fmt::format("Catches a fault of this kind. {}.", fault.text);
+            spec->order = std::min(spec->order, options_.order);
+            if (exposed(*spec, dtype, {&mutant}).empty()) {
+                continue;
+            }
+            ++checks;
+            if (!caught(*spec, dtype, {&mutant}).empty()) {
+                return tidied(*spec, mutant);
+            }
+        }
+        return std::nullopt;
+    }
+
+    /// Without what the fault does not need, if it is still caught then.
+    Case tidied(const Case& spec, Mutant& mutant) const {
+        const exploring::Subject subject{*mutant.device, options_.oracle};
+        const DType dtype = spec.dtypes[0];
+        Case plain =
+            exploring::plainer(exploring::completed(as_one_kernel(spec), dtype, options_), subject);
+        plain.op = spec.op;
+        plain.tolerance = spec.tolerance;
+        return caught(plain, dtype, {&mutant}).empty() ? spec : plain;
+    }
+
+    std::span<const Case> cases_;
+    const std::vector<DType>& dtypes_;
+    CheckOptions options_;
+    std::string topic_;
+    exploring::Source source_;
+    std::vector<Mutant> mutants_;
+};
+
+} // namespace
+
+std::string topic_of(const Case& spec) {
+    return spec.op.empty() ? spec.id.substr(0, spec.id.find('[')) : spec.op;
+}
+
+Audit audit(std::span<const Case> cases, const std::vector<DType>& dtypes,
+            const CheckOptions& options) {
+    return Auditor(cases, dtypes, options).run();
+}
+
+} // namespace gradcheck::mutating

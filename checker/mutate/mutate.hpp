@@ -1,0 +1,33 @@
+#pragma once
+
+#include <gradcheck/check.hpp>
+
+#include <span>
+
+namespace gradcheck::mutating {
+
+/// A planted fault that some case exposes.
+struct Verdict {
+    std::string kind;
+    std::string text;
+    /// The id of the suite's case that catches it. Empty for a gap.
+    std::string caught_by;
+    /// For a gap: the position of a case that catches it among the audit's `remedies`.
+    std::size_t remedy = 0;
+};
+
+struct Audit {
+    std::vector<Verdict> verdicts;
+    std::vector<Case> remedies;
+};
+
+/// The op or the graph that the case is about. Cases with the same one are audited together.
+std::string topic_of(const Case& spec);
+
+/// Plants each fault in turn, and runs the cases on it. A fault that they miss is a gap if a
+/// generated case catches it; if none does, it cannot exist for this op, and is left out.
+/// The cases have one topic, and an op that the cpu device runs.
+Audit audit(std::span<const Case> cases, const std::vector<DType>& dtypes,
+            const CheckOptions& options);
+
+} // namespace gradcheck::mutating
