@@ -49,6 +49,21 @@ class Sum : public LinearOp {
         return {call, {{"x", broadcast_to(g, call.shape("x"))}}};
     }
 
+  protected:
+    /// Autograd gets the mean's Jacobian by transposing the backward, which divides first.
+    [[nodiscard]] Arrays linear_part(const Call& call, const Named& in) const override {
+        const Array y = forward(call, in)[0];
+        if (!averages_ || in["x"].size() <= y.size()) {
+            return {y};
+        }
+        const Index count = in["x"].size() / y.size();
+        const auto divided_first = [&] {
+            return reshape(sum(in["x"] / static_cast<double>(count), call.attr("axis").integers()),
+                           y.shape());
+        };
+        return {either(y, {divided_first})};
+    }
+
   private:
     bool averages_;
 };

@@ -89,13 +89,31 @@ def batch_norm(x: Tensor, weight: Tensor = None, bias: Tensor = None, *, eps: fl
 
 
 @device.op("attention")
-def attention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor = None, *, causal: bool) -> Tensor:
+def attention(
+    q: Tensor, k: Tensor, v: Tensor, mask: Tensor = None, *, causal: bool, scale: float | None
+) -> Tensor:
     if mask is not None and causal:
         raise Unsupported("Paddle takes a mask or `causal`, but not both")
     if mask is not None:
         mask = mask.expand([*q.shape[:3], k.shape[2]])
     q, k, v = (tensor.transpose([0, 2, 1, 3]) for tensor in (q, k, v))
-    return F.scaled_dot_product_attention(q, k, v, mask, is_causal=causal).transpose([0, 2, 1, 3])
+    return F.scaled_dot_product_attention(
+        q, k, v, mask, is_causal=causal, scale=scale, enable_gqa=True
+    ).transpose([0, 2, 1, 3])
+
+
+@device.op("cross_entropy")
+def cross_entropy(
+    logits: Tensor, target: Tensor, *, reduction: str, ignore_index: int, label_smoothing: float
+) -> Tensor:
+    losses = F.cross_entropy(
+        logits,
+        target,
+        reduction=reduction,
+        ignore_index=ignore_index,
+        label_smoothing=label_smoothing,
+    )
+    return losses.reshape(target.shape) if reduction == "none" else losses
 
 
 common.declare_unary(device, paddle, "abs neg exp expm1 log log1p sqrt rsqrt sin cos erf tanh")
@@ -164,13 +182,6 @@ common.declare(
     ),
     interpolate2d=lambda x, size, mode, align_corners: F.interpolate(
         x, size, mode=mode, align_corners=align_corners
-    ),
-    cross_entropy=lambda logits, target, reduction, ignore_index, label_smoothing: F.cross_entropy(
-        logits,
-        target,
-        reduction=reduction,
-        ignore_index=ignore_index,
-        label_smoothing=label_smoothing,
     ),
     mse_loss=lambda x, target, reduction: F.mse_loss(x, target, reduction),
     bce_with_logits=lambda logits, target, reduction: F.binary_cross_entropy_with_logits(

@@ -201,6 +201,7 @@ class Paddle(Framework):
         "is not registered",
         "doesn't have any grad op",
         "has no grad op",
+        "grad grad only supports",
         "(Unimplemented)",
         "UnimplementedError",
     )

@@ -1,0 +1,87 @@
+"""The frameworks as devices. GRADCHECK_SEEDS=20 repeats the required cases under more seeds."""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+from gradcheck.testing import spec_tests
+
+HERE = Path(__file__).parent
+REQUIRED = "@shipped/required"
+WIDE = ["fp64", "fp32"]
+
+# Compiling each primitive for each shape is nearly all of JAX's time, and this quarters it.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0 --xla_cpu_use_fusion_emitters=false")
+
+# What fails among the required cases, by op and dtype. docs/defects.md has each.
+PADDLE_DEFECTS = {("rrelu", "fp64")}
+JAX_DEFECTS = {(op, dtype) for op in ("expand", "graph") for dtype in ("fp16", "bf16")}
+
+
+def failing(results):
+    return {(one["op"], one["dtype"]) for one in results if one["status"] in ("fail", "crash")}
+
+
+def count(results, status):
+    return sum(result["status"] == status for result in results if result["dtype"])
+
+
+@pytest.mark.parametrize("device", ["torch", "jax"])
+def test_required_cases_pass_in_full(device):
+    for seed in range(int(os.environ.get("GRADCHECK_SEEDS", 1))):
+        # One worker serves every seed, so JAX compiles once.
+        test = spec_tests(REQUIRED, device=device, dtypes=WIDE, seed=seed, strict=True)
+        cases = test.pytestmark[0].args[1]
+        assert len(cases) == 77
+        for case in cases:
+            test(case)
+
+
+def test_required_cases_in_16_bits_on_torch(run):
+    results = run(REQUIRED, "--device=torch", "--dtype=fp16", "--dtype=bf16")
+    assert count(results, "pass") > 120
+
+
+def test_required_cases_in_bf16_on_jax(run):
+    results = run(REQUIRED, "--device=jax", "--dtype=bf16", status=1)
+    assert failing(results) <= JAX_DEFECTS
+    assert count(results, "pass") > 60
+
+
+@pytest.mark.parametrize("device", ["paddle", "paddle:static"])
+def test_required_cases_on_paddle(run, device):
+    results = run(REQUIRED, "--device", device, status=1)
+    assert failing(results) == PADDLE_DEFECTS
+    assert count(results, "pass") > 140
+
+
+@pytest.mark.parametrize("device", ["torch:compile", "jax:jit"])
+def test_compiled_modes(run, device):
+    (result,) = [
+        one
+        for one in run(REQUIRED, "--device", device, "--dtype=fp32", "--filter=rrelu/eval")
+        if one["dtype"]
+    ]
+    passed = [tensor["name"] for tensor in result["tensors"] if tensor["status"] == "pass"]
+    assert passed[:2] == ["y", "grad.x"]
+
+
+@pytest.mark.parametrize("device", ["torch", "jax", "paddle"])
+def test_each_defect_reproduces(run, device):
+    spec = HERE / "defects.json"
+    cases = [one for one in json.loads(spec.read_text())["cases"] if device in one["tags"]]
+    results = run(spec, "--device=cpu", "--device", device, "--tag", device, status=1)
+    assert [one["status"] == "pass" for one in results] == [True, False] * len(cases)
+    assert len(failing(results)) > 0 and count(results, "unsupported") == 0
+    table = (HERE.parents[1] / "docs/defects.md").read_text()
+    assert all(f"`{one['name']}`" in table for one in cases)
+
+
+@pytest.mark.parametrize("device", ["torch", "jax", "paddle"])
+def test_every_op_is_mapped(device, root):
+    from gradcheck import _builtin
+
+    shipped = {path.stem for path in (root / "specs/ops").glob("*.json")}
+    assert set(_builtin.server(device).info()["ops"]) == shipped
