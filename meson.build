@@ -71,6 +71,8 @@ libgradcheck = shared_library(
   include_directories: includes,
   dependencies: [library_deps, dependency('pugixml', include_type: 'system')],
   link_whole: [hot] + hot_libraries,
+  # Or an unoptimised program's copies of templates would stand in for the library's own.
+  link_args: cpp.get_supported_link_arguments('-Wl,-Bsymbolic-functions'),
   install: true,
   # Leaves room for parts that are still being written.
   override_options: ['b_lundef=false'],

@@ -84,8 +84,12 @@ std::vector<DeviceTable> device_tables(const Report& report) {
             table->dtypes.insert(column, result.dtype);
         }
     }
-    std::stable_partition(tables.begin(), tables.end(),
-                          [](const DeviceTable& it) { return it.device != reference_device; });
+    const auto refusals = std::find_if(tables.begin(), tables.end(), [](const DeviceTable& it) {
+        return it.device == reference_device;
+    });
+    if (refusals != tables.end()) {
+        std::rotate(refusals, refusals + 1, tables.end());
+    }
     return tables;
 }
 
@@ -106,8 +110,9 @@ std::vector<std::string> unchecked_lines(const Report& report, std::size_t most)
     for (auto& [cause, gap] : gaps_of(report)) {
         gaps.emplace_back(cause, std::move(gap));
     }
-    std::stable_sort(gaps.begin(), gaps.end(), [](const auto& a, const auto& b) {
-        return a.second.results.size() > b.second.results.size();
+    std::sort(gaps.begin(), gaps.end(), [](const auto& a, const auto& b) {
+        const Index lead = std::ssize(a.second.results) - std::ssize(b.second.results);
+        return lead != 0 ? lead > 0 : a.first < b.first;
     });
     std::vector<std::string> lines;
     for (std::size_t i = 0; i < std::min(most, gaps.size()); ++i) {
