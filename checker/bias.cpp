@@ -20,10 +20,10 @@ Products products(const Yardstick& rule, Index i, double got) {
     const double v = rule.v[i];
     const double narrow = round_to_narrow(rule.format, v);
     const double weight = v / rule.variance(i);
-    const double az = weight * (got - (rule.format.bits < 53 ? narrow : v));
+    const double az = weight * (got - pick(rule.format.bits < 53, narrow, v));
     const bool counts = is_finite(az) & is_finite(weight * v) & (rule.k[i] == 0) &
                         (std::abs(v) >= rule.format.smallest_normal);
-    return {counts ? az : 0, counts ? weight * v : 0};
+    return {pick(counts, az, 0), pick(counts, weight * v, 0)};
 }
 
 Products total_products(const Tensor& got, const Yardstick& rule) {
@@ -31,14 +31,14 @@ Products total_products(const Tensor& got, const Yardstick& rule) {
     parallel_ranges(got.size(), chunk, [&](Index begin, Index end) {
         std::array<double, chunk> values;
         got.read(begin, std::span(values).first(end - begin));
-        vectorized([&, local = rule] {
+        vectorized([&] {
+            const Yardstick local = rule;
             double az = 0;
             double aa = 0;
 #pragma omp simd reduction(+ : az, aa)
             for (Index i = begin; i < end; ++i) {
-                const Products element = products(local, i, values[i - begin]);
-                az += element.az;
-                aa += element.aa;
+                az += products(local, i, values[i - begin]).az;
+                aa += products(local, i, values[i - begin]).aa;
             }
             parts[begin / chunk] = {az, aa};
         });

@@ -72,14 +72,14 @@ void measure_errors(const Yardstick rule, Index first, Index count, const double
         const double value = rule.v[i];
         const bool counts =
             (std::abs(raw) < 0x1p480) & (std::abs(value) < 0x1p480) & (rule.k[i] == 0);
-        const double error = counts ? raw : 0;
+        const double error = pick(counts, raw, 0);
         const double square = error * error / rule.variance(i);
         const double in_ulps = std::abs(error) / ulp(rule.format, value);
         errors += error * error;
-        values += counts ? value * value : 0;
-        sigmas += square < 0x1p960 ? square : 0;
-        measured += counts ? 1 : 0;
-        ulps = std::max(ulps, in_ulps < infinity ? in_ulps : 0);
+        values += pick(counts, value * value, 0);
+        sigmas += pick(square < 0x1p960, square, 0);
+        measured += pick(counts, 1, 0);
+        ulps = larger(pick(in_ulps < infinity, in_ulps, 0), ulps);
     }
     tally.error_squares = errors;
     tally.value_squares = values;
@@ -98,13 +98,13 @@ void measure_power(const Yardstick rule, Index first, Index count, Tally& tally)
     for (Index i = first; i < first + count; ++i) {
         const double size = std::abs(rule.v[i]);
         const bool finite = size <= rule.format.largest;
-        const double magnitude = finite & rule.significant(i) ? size : 0;
-        const double hidden = finite ? rule.allowed(i) + ulp(rule.format, size) : 1;
-        kinks += rule.k[i] > 0 ? 1 : 0;
-        unbounded += hidden + rule.k[i] < infinity ? 0 : 1;
-        largest = std::max(largest, magnitude);
-        keenest = std::max(keenest, magnitude / (hidden + rule.k[i]));
-        off_kinks = std::max(off_kinks, magnitude / hidden);
+        const double magnitude = pick(finite & rule.significant(i), size, 0);
+        const double hidden = pick(finite, rule.allowed(i) + ulp(rule.format, size), 1);
+        kinks += pick(rule.k[i] > 0, 1, 0);
+        unbounded += pick(hidden + rule.k[i] < infinity, 0, 1);
+        largest = larger(magnitude, largest);
+        keenest = larger(magnitude / (hidden + rule.k[i]), keenest);
+        off_kinks = larger(magnitude / hidden, off_kinks);
     }
     tally.kinks = kinks;
     tally.unbounded = unbounded;
@@ -120,8 +120,8 @@ void rank_elements(const Yardstick rule, Index first, Index count, const double*
 #pragma omp simd reduction(max : most)
     for (Index j = 0; j < count; ++j) {
         const double share = rule.finite_use(first + j, got[j]);
-        used[j] = is_finite(got[j]) & is_finite(rule.v[first + j]) ? share : infinity;
-        most = std::max(most, used[j]);
+        used[j] = pick(is_finite(got[j]) & is_finite(rule.v[first + j]), share, infinity);
+        most = larger(used[j], most);
     }
     if (most == infinity) {
         for (Index j = 0; j < count; ++j) {

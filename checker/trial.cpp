@@ -1,6 +1,7 @@
 #include "checker/trial.hpp"
 
 #include "checker/confirm.hpp"
+#include "checker/overflow.hpp"
 #include "checker/ties.hpp"
 
 #include <algorithm>
@@ -125,6 +126,10 @@ std::vector<TensorResult> Trial::judge(const Frame& got, int order, const Standa
             }
             TensorResult& verdict = verdicts[i] = judge_elements(
                 truth.slot, got[truth.slot], truth.expected, standard.precisions[pass]);
+            if (pass > 0 && verdict.rule == "non_finite") {
+                excuse_overflow(call_, oracle->truths(0, standard.precisions[0], standard.fused),
+                                truth, got[truth.slot], verdict);
+            }
             verdict.longest_sum = truth.lineage.longest_sum;
             verdict.fewest_sums =
                 repetitive && !data_.independent.at(pass) ? 0 : truth.lineage.fewest_sums;

@@ -23,13 +23,13 @@ class Yardstick {
         const double plain =
             tolerance_.atol + tolerance_.rtol * std::abs(v[i]) + tolerance_.ulp * ulp(format, v[i]);
         const double derived = budget({e[i], s[i]}, statistical_) + floor_;
-        return derived_ ? derived : plain;
+        return pick(derived_, derived, plain);
     }
 
     /// Half the gap from `got` to its neighbour on the side of the true value.
     [[nodiscard]] double output_rounding(Index i, double got) const {
-        const double inward = std::abs(got) * (std::abs(v[i]) < std::abs(got) ? 1 - 0x1p-53 : 1);
-        return ulp(format, inward) * (derived_ ? 0.5 : 0);
+        const double inward = std::abs(got) * pick(std::abs(v[i]) < std::abs(got), 1 - 0x1p-53, 1);
+        return ulp(format, inward) * pick(derived_, 0.5, 0);
     }
 
     [[nodiscard]] double error(Index i, double got) const { return (got - v[i]) - low[i]; }
@@ -37,7 +37,7 @@ class Yardstick {
     /// The variance of a correct device's error, the output's rounding included.
     [[nodiscard]] double variance(Index i) const {
         const double half = ulp(format, v[i]) / 2;
-        return std::max(s[i] + half * half * (1.0 / 3), 0x1p-960);
+        return larger(s[i] + half * half * (1.0 / 3), 0x1p-960);
     }
 
     /// As Element::budget_used, for finite numbers.
@@ -47,8 +47,8 @@ class Yardstick {
         const double limit = allowed(i);
         const bool within = excess - rounding <= limit;
         const double share =
-            (within ? excess - rounding : excess) / (within ? limit : limit + rounding);
-        return within ? (share > 0 ? share : 0) : std::max(share, 1 + 0x1p-52);
+            pick(within, excess - rounding, excess) / pick(within, limit, limit + rounding);
+        return larger(share, pick(within, 0, 1 + 0x1p-52));
     }
 
     /// A NaN or an infinity must match the truth; an infinity may also stand for a value that can
@@ -66,7 +66,8 @@ class Yardstick {
 
     /// Whether the true value is more than the oracle's own noise around zero.
     [[nodiscard]] bool significant(Index i) const {
-        return std::abs(v[i]) > std::min(0x1p-25 * budget({e[i], s[i]}, statistical_), 0x1p-30);
+        return (std::abs(v[i]) > 0x1p-25 * budget({e[i], s[i]}, statistical_)) |
+               (std::abs(v[i]) > 0x1p-30);
     }
 
     const double* v;

@@ -75,9 +75,10 @@ Array either(const Array& primary, std::initializer_list<std::function<Array()>>
         set_errors(result, {}, [x = *first, y = *second](Index i) {
             const Errors a = x.errors(i);
             const Errors b = y.errors(i);
-            const bool counts = is_finite(y.v[i]) & (std::min(b.worst, b.variance) < infinity);
-            return Errors{counts & (b.worst > a.worst) ? b.worst : a.worst,
-                          counts & (b.variance > a.variance) ? b.variance : a.variance};
+            const bool counts =
+                is_finite(y.v[i]) & ((b.worst < infinity) | (b.variance < infinity));
+            return Errors{pick(counts & (b.worst > a.worst), b.worst, a.worst),
+                          pick(counts & (b.variance > a.variance), b.variance, a.variance)};
         });
     }
     return finish(std::move(result));

@@ -25,7 +25,7 @@ template <class Formula> struct Operand {
 #pragma omp simd reduction(max : most)
                 for (Index i = begin; i < end; ++i) {
                     const double magnitude = std::abs(local(i));
-                    most = std::max(most, magnitude < infinity ? magnitude : infinity);
+                    most = larger(pick(magnitude < infinity, magnitude, infinity), most);
                 }
                 found[begin / parallel_grain] = most;
             });
@@ -38,8 +38,8 @@ template <class Formula> struct Operand {
         Plane plane = allocate(size * sizeof(float));
         each(size, [local = formula, to = elements<float>(plane), inverse = 1 / scale](Index i) {
             const double x = local(i) * inverse;
-            to[i] =
-                static_cast<float>(x == 0 ? 0 : std::copysign(std::max(std::abs(x), 0x1p-62), x));
+            to[i] = static_cast<float>(
+                pick((x != 0) & (std::abs(x) < 0x1p-62), std::copysign(0x1p-62, x), x));
         });
         return plane;
     }

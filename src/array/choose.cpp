@@ -154,8 +154,7 @@ Array max(const Array& a, Index axis) {
                     T largest = static_cast<T>(-infinity);
                     for (Index j = 0, i = first_of(group); j < around.count;
                          ++j, i += around.inner) {
-                        if (!(leading(x[i]) < leading(largest)) && !std::isnan(leading(largest)) &&
-                            !(leading(x[i] - largest) <= 0)) {
+                        if (!(leading(x[i]) <= leading(largest)) && !std::isnan(leading(largest))) {
                             largest = x[i];
                         }
                     }

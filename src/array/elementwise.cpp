@@ -150,7 +150,7 @@ Array operator/(const Array& a, const Array& b) {
     binary.result.lineage.common_error =
         common_error(a.body(), binary.result.size) + common_error(b.body(), binary.result.size);
     const auto over = [](double numerator, double denominator) {
-        return denominator > 0 ? numerator / denominator : infinity;
+        return pick(denominator > 0, numerator / denominator, infinity);
     };
     // One more rounding, for a device that multiplies by the reciprocal.
     return binary.track(

@@ -19,7 +19,8 @@ struct Errors {
 /// B = 2e, or for independent data min(2e, 8 sqrt(s)).
 inline double budget(Errors errors, bool statistical) {
     const double likely = 8 * std::sqrt(errors.variance);
-    return statistical && likely < 2 * errors.worst ? likely : 2 * errors.worst;
+    return pick(likely < 2 * errors.worst, pick(statistical, likely, 2 * errors.worst),
+                2 * errors.worst);
 }
 
 /// One rounding: a relative error of at most `unit`, plus `floor` for underflow.
@@ -29,7 +30,7 @@ struct Rounding {
 
     /// floor^2 underflows in fp64. Too large a variance is safe, since 2e then decides.
     [[nodiscard]] double floor_variance() const {
-        return floor > 0 ? std::max(floor * floor, 0x1p-960) : 0;
+        return pick(floor > 0, pick(floor > 0x1p-480, floor * floor, 0x1p-960), 0);
     }
 
     /// An infinity or a NaN is taken as exact; a bound that is NaN is no bound.
@@ -37,8 +38,8 @@ struct Rounding {
         const double step = unit * std::abs(value);
         const double worst = before.worst + step + unit * before.worst + floor;
         const double variance = before.variance + step * step * (1.0 / 3) + floor_variance();
-        return {is_finite(value) ? (worst < infinity ? worst : infinity) : 0,
-                is_finite(value) ? (variance < infinity ? variance : infinity) : 0};
+        return {pick(is_finite(value), pick(worst < infinity, worst, infinity), 0),
+                pick(is_finite(value), pick(variance < infinity, variance, infinity), 0)};
     }
 };
 
@@ -72,7 +73,7 @@ struct ErrorModel {
     /// order, whose partial sums are the largest.
     [[nodiscard]] Errors accumulation(const Moments& t, bool repeated_terms) const {
         const double n = t.count;
-        const double m = std::min(n, partial_sums);
+        const double m = pick(n < partial_sums, n, partial_sums);
         const double u = accumulator.unit;
         const double partial_square = t.sum * t.sum * (1.0 / 3) + t.squares;
         const double bound = n * u * t.magnitude;
@@ -80,8 +81,8 @@ struct ErrorModel {
         const double split_bound = m * storage.unit * t.magnitude;
         const double split = storage.unit * storage.unit * (1.0 / 3) * (m * partial_square);
         // Equal terms are rounded alike, so their errors add up instead of averaging out.
-        const double systematic = repeated_terms ? (bound + split_bound) * (1.0 / 8) : 0;
-        return {(drift > 0 ? 2 * bound : bound) + n * accumulator.floor + split_bound +
+        const double systematic = pick(repeated_terms, (bound + split_bound) * (1.0 / 8), 0);
+        return {pick(drift > 0, 2, 1) * bound + n * accumulator.floor + split_bound +
                     m * storage.floor,
                 u * u * (1.0 / 3) * (n * partial_square + t.squares) +
                     n * accumulator.floor_variance() + truncated + split +

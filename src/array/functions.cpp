@@ -48,11 +48,11 @@ Array apply(const Array& a, Function f, Describe local, double floor = -infinity
     const double* y = elements(result.value);
     const auto with_library = [library = model->library](const Local& near, double worst,
                                                          double deviation) {
-        const double own = near.scale > 0 ? library * near.scale : 0;
+        const double own = pick(near.scale > 0, library * near.scale, 0);
         return Errors{worst + own, deviation * deviation + own * own * (1.0 / 3)};
     };
     const auto change = [](const Local& near, double d) {
-        return d > 0 ? (near.slope + near.bend * d) * d : 0;
+        return pick(d > 0, (near.slope + near.bend * d) * d, 0);
     };
     const auto wide_change = [&](Index i, double d) {
         const Local near = local(x.v[i], y[i]);
@@ -60,9 +60,11 @@ Array apply(const Array& a, Function f, Describe local, double floor = -infinity
     };
     set_errors(result, model->step, [=](Index i) {
         const Local near = local(x.v[i], y[i]);
-        const Errors errors = with_library(near, change(near, x.e[i]),
-                                           change(near, std::min(std::sqrt(x.s[i]), x.e[i])));
-        return x.e[i] < near.reach || x.e[i] == 0 ? errors : Errors{infinity, infinity};
+        const double worst = x.e[i];
+        const double deviation = std::sqrt(x.s[i]);
+        return with_library(
+            near, pick((worst < near.reach) | (worst == 0), change(near, worst), infinity),
+            change(near, pick(deviation < worst, deviation, worst)));
     });
     // The few errors that are too large for the local bound.
     for (Index i = 0; argument.worst && i < result.size; ++i) {
@@ -87,13 +89,13 @@ using std::cos, std::erf, std::erfc, std::exp, std::expm1, std::log, std::log1p,
 
 /// Forming exp as exp2(x log2 e) adds 2|x| roundoffs to the library's 8.
 Local near_exponential(double x, double power, double y) {
-    return {power, power, 1, std::abs(y) + (power > 0 ? power * std::abs(x) / 4 : 0)};
+    return {power, power, 1, std::abs(y) + pick(power > 0, power * std::abs(x) / 4, 0)};
 }
 
 /// The error of erf is absolute: libraries form it as 1 - erfc, and callers erfc as 1 - erf.
 Local near_erf(double x, double /*y*/) {
     // exp(-x^2) <= 1 / (1 + x^2/16)^16.
-    double power = 1 + std::min(x * x, 1e6) / 16;
+    double power = 1 + pick(x * x < 1e6, x * x, 1e6) / 16;
     for (int squaring = 0; squaring < 4; ++squaring) {
         power *= power;
     }

@@ -163,12 +163,10 @@ template <class Summation> void track(const Summation& summation, const Body& te
         const double n = summation.count(o);
         const Errors inherited{at(worst) * model.stretch(n),
                                at(variance) + at(shared) * at(shared)};
-        if (n <= 1) {
-            return inherited;
-        }
-        return inherited + Errors{0, at(absorbed) * at(absorbed) / 16} +
-               model.accumulation({n, at(result.value), at(magnitude), at(squares)},
-                                  terms.lineage.repeats);
+        const Errors own = Errors{0, at(absorbed) * at(absorbed) / 16} +
+                           model.accumulation({n, at(result.value), at(magnitude), at(squares)},
+                                              terms.lineage.repeats);
+        return inherited + Errors{pick(n > 1, own.worst, 0), pick(n > 1, own.variance, 0)};
     });
     if (terms.slack) {
         const Plane slack = total_of_plane(terms.slack);

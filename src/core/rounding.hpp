@@ -15,6 +15,17 @@ namespace gradcheck {
 inline constexpr double infinity = std::numeric_limits<double>::infinity();
 inline constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
 
+/// `condition ? a : b` with no branch, which g++ would thread through a loop and then not
+/// vectorise.
+inline double pick(bool condition, double a, double b) {
+    const std::uint64_t mask = -static_cast<std::uint64_t>(condition);
+    return std::bit_cast<double>((std::bit_cast<std::uint64_t>(a) & mask) |
+                                 (std::bit_cast<std::uint64_t>(b) & ~mask));
+}
+
+/// `b` if `a` is NaN.
+inline double larger(double a, double b) { return a > b ? a : b; }
+
 inline bool is_finite(double x) { return std::abs(x) < infinity; }
 
 /// The largest power of two that is at most |x|; 0 for a subnormal double.
@@ -23,16 +34,17 @@ inline double binade(double x) {
 }
 
 inline double ulp(const Format& format, double x) {
-    return std::max(binade(x) * (2 * format.unit_roundoff), format.smallest);
+    return larger(binade(x) * (2 * format.unit_roundoff), format.smallest);
 }
 
 /// Rounds once, to nearest even, to a format narrower than fp64: adding 2^52 ulps leaves no bits
 /// below one ulp.
 inline double round_to_narrow(const Format& format, double x) {
-    const double magnitude = std::min(std::abs(x), 2 * format.largest);
+    const double magnitude =
+        pick(std::abs(x) > 2 * format.largest, 2 * format.largest, std::abs(x));
     const double shift = ulp(format, magnitude) * 0x1p52;
     const double rounded = (magnitude + shift) - shift;
-    return std::copysign(rounded > format.largest ? infinity : rounded, x);
+    return std::copysign(pick(rounded > format.largest, infinity, rounded), x);
 }
 
 /// Bits to value, and the reverse for a value that the format holds exactly.

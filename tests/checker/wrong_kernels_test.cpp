@@ -290,3 +290,22 @@ TEST_CASE("a bug in an op's analytic kernels is the checker's own error, at any 
         CHECK(result.status != Status::pass);
     }
 }
+
+TEST_CASE("a gradient may overflow where the output does, and nowhere else") {
+    const Case spec = case_of(
+        R"("op": "exp", "order": 1, "inputs": {"x": {"values": [89, 88, 1]}}, "grad_outputs": {"y": {"constant": 0.125}})");
+    const auto with = [&](Index position, double gradient) {
+        return check_tampered(spec, DType::fp32,
+                              [=](int pass, const Call&, Frame& frame) {
+                                  if (pass == 1) {
+                                      frame.grads[0].set(position, gradient);
+                                  }
+                              })
+            .status;
+    };
+    CHECK(with(0, INFINITY) == Status::pass);
+    CHECK(with(0, std::exp(89.0) / 8) == Status::pass);
+    CHECK(with(0, -INFINITY) == Status::fail);
+    CHECK(with(0, 1e38) == Status::fail);
+    CHECK(with(1, INFINITY) == Status::fail);
+}
