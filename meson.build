@@ -74,8 +74,6 @@ libgradcheck = shared_library(
   # Or an unoptimised program's copies of templates would stand in for the library's own.
   link_args: cpp.get_supported_link_arguments('-Wl,-Bsymbolic-functions'),
   install: true,
-  # Leaves room for parts that are still being written.
-  override_options: ['b_lundef=false'],
 )
 
 gradcheck_dep = declare_dependency(include_directories: public_includes, link_with: libgradcheck)
@@ -83,7 +81,6 @@ internal_dep = declare_dependency(
   include_directories: includes,
   link_with: libgradcheck,
   dependencies: library_deps,
-  link_args: ['-fuse-ld=gold', '-Wl,--unresolved-symbols=ignore-all', '-Wl,-z,lazy'],
 )
 
 subdir('src/cli')

@@ -89,7 +89,7 @@ class Pool {
 } // namespace
 
 std::shared_ptr<std::byte> allocate(std::size_t bytes) {
-    constexpr std::size_t smallest_pooled = std::size_t{1} << 17U;
+    constexpr std::size_t smallest_pooled = std::size_t{1} << 16U;
     // Never destroyed, since a tensor may outlive main.
     static Pool& pool = *new Pool;
     return bytes >= smallest_pooled ? pool.lease(bytes) : fresh_block(bytes);

@@ -72,7 +72,9 @@ def rerun_in_fp64(case):
     data, upstream, runs = draw(case, torch.float32), None, []
     for dtype in (torch.float32, torch.float64):
         inputs = {
-            name: tensor.detach().to(dtype).requires_grad_() if tensor.is_floating_point() else tensor
+            name: tensor.detach().to(dtype).requires_grad_()
+            if tensor.is_floating_point()
+            else tensor
             for name, tensor in data.items()
         }
         y = FUNCTIONS[case["op"]](case, **inputs)

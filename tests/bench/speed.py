@@ -56,12 +56,20 @@ def small(repeats):
     rows = []
     for name in ("conv.json", "depthwise_conv2d.json"):
         arguments = [ROOT / "specs/required" / name, "--dtype", "fp64"]
-        report = subprocess.check_output([PROGRAM, "run", *arguments, "--json", "-"], stderr=subprocess.DEVNULL)
+        report = subprocess.check_output(
+            [PROGRAM, "run", *arguments, "--json", "-"], stderr=subprocess.DEVNULL
+        )
         cases = [result["spec"] for result in json.loads(report)["results"]]
         peers.element_by_element(cases, fast=True)
-        mine, fast, _ = medians(repeats, lambda a=arguments: ours(*a)[0], lambda c=cases: peers.element_by_element(c, fast=True))
+        mine, fast, _ = medians(
+            repeats,
+            lambda a=arguments: ours(*a)[0],
+            lambda c=cases: peers.element_by_element(c, fast=True),
+        )
         slow = peers.element_by_element(cases, fast=False)
-        rows.append([f"`{name}`", f"{mine:.2f} s", f"{slow:.1f} s", f"{slow / mine:.0f}x", f"{fast:.2f} s"])
+        rows.append(
+            [f"`{name}`", f"{mine:.2f} s", f"{slow:.1f} s", f"{slow / mine:.0f}x", f"{fast:.2f} s"]
+        )
     table(["cases", "gradcheck", "PyTorch, default mode", "faster by", "PyTorch, fast mode"], rows)
 
 
@@ -69,17 +77,23 @@ def layers(repeats):
     rows, ratios = [], []
     for case in LAYERS:
         peers.rerun_in_fp64(case)
-        mine, theirs, ratio = medians(repeats, lambda c=case: our_layer(c, "fp32")[0], lambda c=case: peers.rerun_in_fp64(c))
+        mine, theirs, ratio = medians(
+            repeats, lambda c=case: our_layer(c, "fp32")[0], lambda c=case: peers.rerun_in_fp64(c)
+        )
         bf16 = statistics.median(our_layer(case, "bf16")[0] for _ in range(repeats))
         ratios.append(ratio)
-        rows.append([case["name"], f"{mine:.2f} s", f"{theirs:.2f} s", f"{ratio:.1f}", f"{bf16 / mine:.2f}"])
+        rows.append(
+            [case["name"], f"{mine:.2f} s", f"{theirs:.2f} s", f"{ratio:.1f}", f"{bf16 / mine:.2f}"]
+        )
     rows.append(["geometric mean", "", "", f"{statistics.geometric_mean(ratios):.1f}", ""])
     table(["layer", "gradcheck, fp32", "PyTorch's recipe", "ratio", "bf16 over fp32"], rows)
 
 
 def precision(_repeats):
     settings = [("fp32", 2), ("fp64", 1), ("fp64", 2)]
-    rows = [[case["name"], *(f"{our_layer(case, *s)[0]:.1f} s" for s in settings)] for case in LAYERS]
+    rows = [
+        [case["name"], *(f"{our_layer(case, *s)[0]:.1f} s" for s in settings)] for case in LAYERS
+    ]
     table(["layer", *(f"{dtype}, order {order}" for dtype, order in settings)], rows)
 
 
@@ -87,27 +101,40 @@ def scale(_repeats):
     rows = []
     for case in LAYERS:
         inputs = {
-            name: spec if name in ("w", "weight", "bias") else {**spec, "shape": [10 * spec["shape"][0], *spec["shape"][1:]]}
+            name: spec
+            if name in ("w", "weight", "bias")
+            else {**spec, "shape": [10 * spec["shape"][0], *spec["shape"][1:]]}
             for name, spec in case["inputs"].items()
         }
-        (seconds, peak), (longer, larger) = (our_layer(c, "fp32") for c in (case, {**case, "inputs": inputs}))
-        rows.append([case["name"], f"{peak:.0f} MB", f"{longer / seconds:.1f}x", f"{larger / peak:.1f}x"])
+        (seconds, peak), (longer, larger) = (
+            our_layer(c, "fp32") for c in (case, {**case, "inputs": inputs})
+        )
+        rows.append(
+            [case["name"], f"{peak:.0f} MB", f"{longer / seconds:.1f}x", f"{larger / peak:.1f}x"]
+        )
     table(["layer", "peak memory", "time at 10x the batch", "memory at 10x the batch"], rows)
 
 
 def cores(repeats):
     two = sorted(os.sched_getaffinity(0))[:2]
-    runs = {"`specs/required`, many small cases": lambda on: ours(ROOT / "specs/required", cores=on)[0]}
+    runs = {
+        "`specs/required`, many small cases": lambda on: ours(ROOT / "specs/required", cores=on)[0]
+    }
     for case in LAYERS:
         if case["name"] in ("resnet_conv", "mlp_linear", "layer_norm"):
             runs[case["name"]] = lambda on, c=case: our_layer(c, "fp32", cores=on)[0]
-    rows = [[name, f"{medians(repeats, lambda r=run: r(two[:1]), lambda r=run: r(two))[2]:.2f}x"] for name, run in runs.items()]
+    rows = [
+        [name, f"{medians(repeats, lambda r=run: r(two[:1]), lambda r=run: r(two))[2]:.2f}x"]
+        for name, run in runs.items()
+    ]
     table(["run", "two cores over one"], rows)
 
 
 if __name__ == "__main__":
     parts = {part.__name__: part for part in (small, layers, precision, scale, cores)}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("parts", nargs="*", help="all by default")
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
