@@ -148,7 +148,7 @@ Clue unrepeatable(const Failure& failure, Laboratory& lab) {
         return std::nullopt;
     }
     return Finding{"unrepeatable",
-                   fmt::format("{} elements change by more than their budget from run to "
+                   fmt::format("elements ({} in all) change by more than their budget from run to "
                                "run, as with a race or state left from an earlier call",
                                changed)};
 }
@@ -236,10 +236,10 @@ Clue special_values(const Failure& failure, Laboratory& lab) {
                     return !test(value) ? value : (is_mask ? 1 : ordinary * scatter(at));
                 });
             if (lab.passes(name + words, failure.slot, setup)) {
-                return Finding{"special_value",
-                               fmt::format("only with {} in {}: it passes with those {} "
-                                           "elements replaced",
-                                           words, name, count)};
+                return Finding{
+                    "special_value",
+                    fmt::format("only with {} in {}: it passes with each ({} in all) replaced",
+                                words, name, count)};
             }
         }
     }
@@ -253,10 +253,15 @@ Clue magnitudes(const Failure& failure, Laboratory& lab) {
     if (blew_up(failure) || vanished(failure)) {
         const char* symptom = vanished(failure) ? "zeros" : "NaN or infinity";
         const auto [setup, sizes] = brought_to_one(lab, [](double largest) { return largest > 8; });
-        if (!sizes.empty() && lab.passes("scale down", failure.slot, setup)) {
+        const auto scaled =
+            sizes.empty() ? std::nullopt : lab.retry("scale down", failure.slot, setup);
+        // The formula that overflows may also be inaccurate near zero.
+        if (scaled && scaled->sensitivity &&
+            (scaled->status == Status::pass ||
+             (blew_up(failure) && scaled->rule == "element" && scaled->rms_relative < 0.01))) {
             return Finding{"overflow",
                            fmt::format("an intermediate result leaves the range: {} with {}, "
-                                       "but it passes when scaled down to 1",
+                                       "and none when scaled down to 1",
                                        symptom, sizes)};
         }
         const DType dtype = lab.scene.call.dtype;

@@ -170,11 +170,13 @@ bool Laboratory::right_for(const Slot& slot, const Setup& setup) {
     if (!verdict || verdict->status != Status::pass || !verdict->sensitivity) {
         return false;
     }
-    // Altered data may lie on kinks, where a range of results is right.
+    // It has to come closer to the result, and not just widen the budget, as kinks and constants
+    // do.
     const auto original =
         std::find_if(verdicts.begin(), verdicts.end(),
                      [&](const TensorResult& one) { return one.name == slot.name; });
-    if (verdict->on_kink > original->on_kink) {
+    if (verdict->on_kink > original->on_kink ||
+        (original->rms_relative > 0 && verdict->rms_relative > original->rms_relative / 2)) {
         return false;
     }
     // Many setups are tried, so the chance of a match by luck has to be small.

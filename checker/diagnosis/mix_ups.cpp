@@ -283,13 +283,13 @@ Clue overwritten(const Failure& failure, Laboratory& lab) {
     }
     if (diagonal) {
         return Finding{"dropped_terms",
-                       fmt::format("only the Jacobian's diagonal is used: each of {} failing "
-                                   "elements looked at holds just its own term",
+                       fmt::format("only the Jacobian's diagonal is used: each failing element "
+                                   "looked at ({} in all) holds just its own term",
                                    samples)};
     }
     return Finding{"overwritten",
-                   fmt::format("overwritten instead of added: each of {} failing elements "
-                               "looked at holds just one term of its sum",
+                   fmt::format("overwritten instead of added: each failing element looked at ({} "
+                               "in all) holds just one term of its sum",
                                samples)};
 }
 

@@ -115,7 +115,7 @@ std::string meaning_of(const Factors& fit, const Failure& failure, const Call& c
             text = meaning.text;
         }
     }
-    if (text.empty() || text == fmt::format("{:.4g}", size)) {
+    if (text.empty() || text == "1/2" || text == fmt::format("{:.4g}", size)) {
         return "";
     }
     return fmt::format(", which fits {}{}", fit.middle() < 0 ? "minus " : "", text);
@@ -175,6 +175,9 @@ Clue all_zeros(const Failure& failure, Laboratory& lab) {
         std::any_of(got.begin(), got.end(), [](double value) { return value != 0; })) {
         return std::nullopt;
     }
+    if (got.size() < 4) {
+        return Finding{"zeros", got.size() == 1 ? "it is zero" : "all zeros"};
+    }
     return Finding{"zeros", failure.slot.order == 2
                                 ? "all zeros: the second-order term is missing, as when a backward "
                                   "is taken to be constant"
@@ -229,6 +232,13 @@ Clue row_by_row(const Failure& failure, Laboratory& /*lab*/) {
                 low = std::max(low, error - failure.budget[i]);
                 high = std::min(high, error + failure.budget[i]);
                 offset = offset && std::isfinite(error) && low <= high;
+            }
+            const auto differs = [&](Index i) {
+                return std::abs(failure.want[i] - failure.want[*start]) > 8 * failure.budget[i];
+            };
+            // Equal elements are off by the same factor and the same constant, whatever the fault.
+            if (std::none_of(row.begin(), row.end(), differs)) {
+                scaled = offset = false;
             }
             const std::optional<Factors> fit = fit_factor(failure, row);
             scaled = scaled && fit && fit->witnesses >= 3;
