@@ -1,4 +1,5 @@
 summary='the Python package, its wheel, and PyTorch, JAX and PaddlePaddle on the required cases'
+apt_packages=(ccache)
 pip_packages=(meson-python patchelf)
 
 # GRADCHECK_FRAMEWORKS names an environment that has the frameworks and pytest-xdist already.

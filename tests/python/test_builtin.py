@@ -33,10 +33,11 @@ def test_required_cases_pass_in_full(device):
     for seed in range(int(os.environ.get("GRADCHECK_SEEDS", 1))):
         # One worker serves every seed, so JAX compiles once.
         test = spec_tests(REQUIRED, device=device, dtypes=WIDE, seed=seed, strict=True)
-        cases = test.pytestmark[0].args[1]
-        assert len(cases) == 77
-        for case in cases:
-            test(case)
+        ids = test.pytestmark[0].kwargs["ids"]
+        assert len(ids) == 78
+        for case, name in enumerate(ids):
+            if name != "expand/given_upstream":  # It is in bf16 only.
+                test(case)
 
 
 def test_required_cases_in_16_bits_on_torch(run):

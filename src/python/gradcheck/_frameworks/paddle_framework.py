@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -66,6 +67,9 @@ class StaticAutograd(Autograd):
 
     def __init__(self, function: Function, call: Call) -> None:
         super().__init__(function, call)
+        # Paddle 3.3 can hang in Python's cycle collector once it has run several programs. Only the
+        # built-in device's own worker comes here.
+        gc.disable()
         self._programs: dict[int, tuple[Any, Derivatives]] = {}
 
     def _build(self, order: int, groups: Sequence[Sequence[Tensor]]) -> tuple[Any, Derivatives]:
