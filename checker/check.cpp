@@ -73,12 +73,10 @@ Frame with_room_for_results(Frame frame, const Call& call) {
     return frame;
 }
 
-} // namespace
-
-std::vector<Result> check(const Case& spec, DType dtype, std::span<Device* const> devices,
-                          const CheckOptions& options) {
+std::vector<Result> check_on(const Case& spec, DType dtype, std::span<Device* const> devices,
+                             const CheckOptions& options, bool confirms) {
     const Call call = call_for(spec, dtype, options);
-    Trials shared(spec, call, options.seed);
+    Trials shared(spec, call, options.seed, confirms);
     std::vector<Result> results;
     for (Device* device : devices) {
         results.push_back(verdict(spec, call, device->info().name, [&](Result& result) {
@@ -91,6 +89,19 @@ std::vector<Result> check(const Case& spec, DType dtype, std::span<Device* const
         }));
     }
     return results;
+}
+
+} // namespace
+
+std::vector<Result> check(const Case& spec, DType dtype, std::span<Device* const> devices,
+                          const CheckOptions& options) {
+    return check_on(spec, dtype, devices, options, true);
+}
+
+std::vector<Result> check_unconfirmed(const Case& spec, DType dtype,
+                                      std::span<Device* const> devices,
+                                      const CheckOptions& options) {
+    return check_on(spec, dtype, devices, options, false);
 }
 
 Result check(const Case& spec, DType dtype, Device& device, const CheckOptions& options) {

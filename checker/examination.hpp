@@ -11,11 +11,15 @@ namespace gradcheck {
 /// The draws of one case in one dtype, made when a device first needs them.
 class Trials {
   public:
-    Trials(const Case& spec, Call call, std::uint64_t seed)
-        : spec_(&spec), call_(std::move(call)), seed_(seed) {}
+    Trials(const Case& spec, Call call, std::uint64_t seed, bool confirms = true)
+        : spec_(&spec), call_(std::move(call)), seed_(seed), confirms_(confirms) {}
 
     Trial& operator[](int attempt) {
-        return trials_.try_emplace(attempt, *spec_, call_, seed_, attempt).first->second;
+        Trial& trial = trials_.try_emplace(attempt, *spec_, call_, seed_, attempt).first->second;
+        if (!confirms_) {
+            trial.trust_oracle();
+        }
+        return trial;
     }
 
     /// Frees all but the first.
@@ -28,6 +32,7 @@ class Trials {
     const Case* spec_;
     Call call_;
     std::uint64_t seed_;
+    bool confirms_;
     std::map<int, Trial> trials_;
 };
 
@@ -37,6 +42,12 @@ using Judge = std::function<decltype(judge_by_fd)>;
 /// `check` of an op that only the device knows, with another judge than finite differences.
 Result check_with(const Case& spec, DType dtype, Device& device, const CheckOptions& options,
                   const Judge& judge);
+
+/// `check` without confirming the oracle at 50 digits, which is most of the cost of a failure. For
+/// steps of a search whose outcome is confirmed, and for faults that are known to be there.
+std::vector<Result> check_unconfirmed(const Case& spec, DType dtype,
+                                      std::span<Device* const> devices,
+                                      const CheckOptions& options);
 
 /// Runs one device on a case, as often as the verdict rules need, and fills in the result's
 /// `tensors` and `repeatable`. Throws Crash and OracleFault.

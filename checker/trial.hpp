@@ -37,6 +37,12 @@ class Trial {
     /// show what it drew. It is valid until the next call.
     PreciseOracle* oracle_for(const Frame& got);
 
+    /// Nothing is confirmed at 50 digits from now on.
+    void trust_oracle() {
+        confirmed_order_ = call_.order;
+        confirmed_whole_ = true;
+    }
+
   private:
     void confirm(PreciseOracle& oracle, int order, const Standard& standard);
 

@@ -123,7 +123,7 @@ class Search {
                                                                      : dice.pick({0.3, 0.6, 0.85});
             const double plainness =
                 step == 0 ? 1 - 0.02 * attempt : std::max(usual, 1.2 * attempt / attempts - 0.2);
-            const Throw roll{aim, dtype_for(aim, turn, attempt, dice), turn + (attempt / 12),
+            const Throw roll{aim, dtype_for(aim, turn, attempt, dice), turn + (attempt / 4),
                              dice.bits(), plainness};
             std::optional<Case> spec = generate(source_, roll);
             if (spec && aim == repeats) {

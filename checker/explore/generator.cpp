@@ -165,10 +165,18 @@ Shape aimed_sizes(const Throw& roll, Index count, Dice& dice) {
         break;
     case Aim::bulk: spread(dice.pick({2000, 8000}), 0.7); break;
     case Aim::attributes:
+        // Axes that are mixed up pass every check of shapes if their sizes are equal.
+        if (dice.chance(0.25)) {
+            const Index same = dice.pick({2, 3, 4});
+            for (Index& size : sizes) {
+                size = dice.chance(0.8) ? same : size;
+            }
+        }
+        break;
     case Aim::subsets:
     case Aim::repeats: break;
     case Aim::layouts: focus = dice.chance(0.25) ? tile_edge(dice, 0) : -1; break;
-    case Aim::masks: focus = dice.pick<Index>({9, 40, 70, 150, 300, 1100}); break;
+    case Aim::masks: focus = dice.pick<Index>({40, 70, 150, 300, 1100}); break;
     default: focus = dice.pick<Index>({-1, 17, 37, 67, 131});
     }
     return sizes;

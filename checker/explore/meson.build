@@ -6,6 +6,7 @@ sources += files(
   'operands.cpp',
   'shrink.cpp',
   'simpler.cpp',
+  'size_findings.cpp',
   'sources.cpp',
   'subject.cpp',
 )

@@ -200,13 +200,13 @@ class Dresser {
 
     void scale() {
         const bool half = call_.dtype == DType::fp16;
-        for (const Target& target : some_inputs(0.15)) {
-            const double large =
-                half ? dice_.pick({400.0, 2000.0, 30000.0}) : dice_.pick({400.0, 1e4, 1e6});
-            const double huge = half ? 60000 : call_.dtype == DType::fp64 ? 1e300 : 1e30;
-            const double reach = dice_.chance(0.3) ? dice_.pick({1e-2, 1e-3, half ? 1e-3 : 1e-6})
-                                 : target.values.huge && dice_.chance(0.5) ? huge
-                                                                           : large;
+        const double small = dice_.pick({1e-2, 1e-3, half ? 1e-3 : 1e-6});
+        const double large =
+            half ? dice_.pick({400.0, 2000.0, 30000.0}) : dice_.pick({400.0, 1e4, 1e6});
+        const double huge = half ? 60000 : call_.dtype == DType::fp64 ? 1e300 : 1e30;
+        const Index size = dice_.below(3);
+        for (const Target& target : some_inputs(dice_.pick({0.0, 1.0}))) {
+            const double reach = size == 0 ? small : size == 2 && target.values.huge ? huge : large;
             draw_between(target, dice_.chance(0.4) ? reach / 2 : -reach, reach);
         }
     }
@@ -263,7 +263,9 @@ class Dresser {
         bool found = false;
         for (const auto* targets : {&floating_, &discrete_}) {
             for (const Target& target : *targets) {
-                if (target.values.score_axis) {
+                const auto axis = target.values.score_axis;
+                // Mostly wait for a case whose rows are longer than a tile.
+                if (axis && (target.operand.shape[*axis] > 16 || dice_.chance(0.03))) {
                     mask_scores(target);
                     found = true;
                 } else if (found && targets == &discrete_ &&

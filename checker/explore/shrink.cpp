@@ -2,6 +2,7 @@
 
 #include "checker/explore/dimensions.hpp"
 #include "checker/explore/simpler.hpp"
+#include "checker/explore/size_findings.hpp"
 #include "checker/inputs.hpp"
 
 #include <fmt/core.h>
@@ -15,17 +16,14 @@ namespace gradcheck::exploring {
 namespace {
 
 using Clock = std::chrono::steady_clock;
+using Care = Subject::Care;
 
 constexpr int most_checks = 600;
 constexpr auto most_time = std::chrono::seconds(30); ///< For kernels that are slow or that hang.
-constexpr int most_rounds = 4;
+constexpr int most_rounds = 6;
 /// A case that barely fails convinces nobody, and another draw of its data would pass.
 constexpr double plain_severity = 4;
-constexpr Index largest_tile = 256;
-constexpr double most_probe_work = 3e5;
 constexpr Index most_values_given = 4096;
-
-enum class Outcome : std::uint8_t { passes, fails_alike, other };
 
 class Shrinker {
   public:
@@ -45,7 +43,8 @@ class Shrinker {
         if (pin_values()) {
             reduce();
         }
-        std::vector<Finding> findings = size_findings();
+        std::vector<Finding> findings =
+            size_findings(spec_, [this](const Case& other) { return outcome_of(check(other)); });
         Shrunk shrunk;
         for (const Simpler& simpler : simpler_cases(spec_)) {
             if (const auto known = needed_.find(simpler.feature); known != needed_.end()) {
@@ -95,7 +94,8 @@ class Shrinker {
             return std::nullopt;
         }
         ++checks_;
-        return subject_.check(*candidate);
+        const bool oracle_at_fault = symptom_.kind == Symptom::Kind::checker_error;
+        return subject_.check(*candidate, oracle_at_fault ? Care::confirmed : Care::unconfirmed);
     }
 
     [[nodiscard]] bool is_valid(const Case& candidate) const {
@@ -227,7 +227,23 @@ class Shrinker {
         for (const std::size_t extent : order) {
             any = shrink_extent(extent) || any;
         }
-        return any;
+        return any || fold_axes();
+    }
+
+    /// Where only the product of two sizes matters, as for rows, one axis can hold it all.
+    bool fold_axes() {
+        const std::vector<Extent> extents = extents_of(spec_);
+        for (std::size_t i = 1; i < extents.size() && !extents[i].is_attribute; ++i) {
+            const Extent& outer = extents[i - 1];
+            if (outer.owner != extents[i].owner || outer.value < 2 || extents[i].value < 2) {
+                continue;
+            }
+            const auto flat = with_dimension(spec_, i, 1);
+            if (flat && adopt(with_dimension(*flat, i - 1, outer.value * extents[i].value))) {
+                return true;
+            }
+        }
+        return false;
     }
 
     /// Tries the sizes at which kernels change behaviour from the smallest up, then bisects.
@@ -285,90 +301,16 @@ class Shrinker {
         return any && adopt(candidate);
     }
 
-    Outcome probe(std::size_t extent, Index size) {
-        const std::optional<Case> candidate = with_dimension(spec_, extent, size);
-        return candidate && work_of(resolve(*candidate, dtype_)) <= most_probe_work
-                   ? outcome_of(check(candidate))
-                   : Outcome::other;
-    }
-
-    /// The least tile of which three multiples pass, while sizes between them fail.
-    std::optional<std::string> tile_evidence(std::size_t extent, Index size) {
-        const auto above = [size](Index tile) { return (size / tile + 1) * tile; };
-        if (probe(extent, above(largest_tile)) != Outcome::passes) {
-            return std::nullopt;
-        }
-        for (Index tile = 2; tile <= largest_tile; tile *= 2) {
-            const Index first = above(tile);
-            const auto all = [&](std::initializer_list<Index> sizes, Outcome outcome) {
-                return std::all_of(sizes.begin(), sizes.end(),
-                                   [&](Index it) { return probe(extent, it) == outcome; });
-            };
-            const Index between = first + tile + (tile / 2);
-            if (size % tile != 0 && all({first, first + tile, first + 2 * tile}, Outcome::passes) &&
-                all({first + 1, between}, Outcome::fails_alike)) {
-                return fmt::format(
-                    "is no multiple of {}: passes with {}, {} or {}, and fails with {}, {} or {}",
-                    tile, first, first + tile, first + 2 * tile, size, first + 1, between);
-            }
-        }
-        return std::nullopt;
-    }
-
-    std::vector<Finding> size_findings() {
-        std::vector<Finding> findings;
-        const std::vector<Extent> extents = extents_of(spec_);
-        std::set<Shape> seen;
-        bool has_tile = false;
-        for (std::size_t i = 0; i < extents.size(); ++i) {
-            const Index size = extents[i].value;
-            const auto grown =
-                extents[i].is_attribute ? std::nullopt : with_dimension(spec_, i, size + 1);
-            // Axes that change together are one dimension, which the first of them names.
-            if (!grown || !seen.insert(sizes_of(*grown)).second) {
-                continue;
-            }
-            const std::string axis =
-                fmt::format("axis {} of {}", extents[i].position, extents[i].owner);
-            const auto passes = [&](Index other) { return probe(i, other) == Outcome::passes; };
-            if (size <= 1 && passes(size + 1) && passes(size + 2) && passes(7) && passes(33)) {
-                findings.push_back(
-                    {"only_with_size",
-                     fmt::format("fails when {} has size {}, and passes with {}, {}, 7 or 33", axis,
-                                 size, size + 1, size + 2)});
-            } else if (const auto evidence = has_tile ? std::nullopt : tile_evidence(i, size)) {
-                findings.push_back(
-                    {"only_off_tile", fmt::format("fails only when {} {}", axis, *evidence)});
-                has_tile = true;
-            } else if (const auto shorter = size < 8           ? 0
-                                            : passes(size - 1) ? size - 1
-                                            : passes(size / 2) ? size / 2
-                                                               : 0) {
-                findings.push_back(
-                    {"only_with_size", fmt::format("fails with {} along {}, and passes with {}",
-                                                   size, axis, shorter)});
-            }
-        }
-        return findings;
-    }
-
-    static Shape sizes_of(const Case& spec) {
-        Shape sizes;
-        for (const Extent& extent : extents_of(spec)) {
-            sizes.push_back(extent.value);
-        }
-        return sizes;
-    }
-
     /// A pattern that a large tensor showed may not show in a small one.
     void diagnose(const Case& original) {
         if (symptom_.tensor.empty() || subject_.is_interrupted()) {
             return;
         }
-        if (Result again = subject_.check(spec_, true); outcome_of(again) == Outcome::fails_alike) {
+        if (Result again = subject_.check(spec_, Care::diagnosed);
+            again.checker_error || outcome_of(again) == Outcome::fails_alike) {
             result_ = std::move(again);
         }
-        const Result first = subject_.check(original, true);
+        const Result first = subject_.check(original, Care::diagnosed);
         for (const TensorResult& was : first.tensors) {
             for (TensorResult& is : result_.tensors) {
                 if (was.name == symptom_.tensor && is.name == was.name) {
@@ -405,7 +347,7 @@ Shrunk shrink(const Case& spec, const Result& result, const Subject& subject) {
 }
 
 Case plainer(const Case& spec, const Subject& subject) {
-    const Result result = subject.check(spec);
+    const Result result = subject.check(spec, Care::unconfirmed);
     return symptom_of(result) ? Shrinker(spec, result, subject).plainer() : spec;
 }
 

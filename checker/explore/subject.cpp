@@ -6,8 +6,11 @@
 
 namespace gradcheck::exploring {
 
-Result Subject::check(const Case& spec, bool diagnose) const {
-    const CheckOptions options{.oracle = oracle, .diagnose = diagnose};
+Result Subject::check(const Case& spec, Care care) const {
+    const CheckOptions options{.oracle = oracle, .diagnose = care == Care::diagnosed};
+    if (care == Care::unconfirmed && !judge) {
+        return check_unconfirmed(spec, spec.dtypes[0], std::array{&device}, options)[0];
+    }
     return judge ? check_with(spec, spec.dtypes[0], device, options, judge)
                  : gradcheck::check(spec, spec.dtypes[0], device, options);
 }

@@ -15,7 +15,9 @@ struct Subject {
     Judge judge; ///< If set, it takes the place of finite differences.
     std::function<bool()> interrupted;
 
-    [[nodiscard]] Result check(const Case& spec, bool diagnose = false) const;
+    enum class Care : std::uint8_t { unconfirmed, confirmed, diagnosed };
+
+    [[nodiscard]] Result check(const Case& spec, Care care = Care::confirmed) const;
     /// A device that crashes when asked takes the case, so that its check reports the crash.
     [[nodiscard]] bool takes(const Case& spec) const;
     [[nodiscard]] bool is_interrupted() const { return interrupted && interrupted(); }

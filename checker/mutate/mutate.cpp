@@ -133,7 +133,8 @@ class Auditor {
         }
         const auto right = mutant_device({}, as_one_kernel(spec).op);
         devices.push_back(right.get());
-        const std::vector<Result> results = check(as_one_kernel(spec), dtype, devices, options_);
+        const std::vector<Result> results =
+            check_unconfirmed(as_one_kernel(spec), dtype, devices, options_);
         const auto fails = [](const Result& it) {
             return it.status == Status::fail || it.status == Status::crash;
         };

@@ -62,7 +62,8 @@ const RegisteredRecipe rrelu({"rrelu"}, [](Sketch& sketch) {
 
 const RegisteredRecipe arithmetic({"add", "sub", "mul"}, binary(finite, finite));
 const RegisteredRecipe extremes({"maximum", "minimum"}, binary(any_value, any_value));
-const RegisteredRecipe quotient({"div"}, binary(finite, {.zero = false, .nan = true}));
+const RegisteredRecipe quotient({"div"}, binary({.huge = true, .nan = true},
+                                                {.zero = false, .huge = true, .nan = true}));
 const RegisteredRecipe power({"pow"},
                              binary({.least = 0, .most = 1e3, .zero = false, .corners = {1}},
                                     {.least = -4, .most = 4, .corners = {1, 2, -1, 0.5}}));
