@@ -1,4 +1,8 @@
-doctest = dependency('doctest', include_type: 'system')
+# Debian describes doctest to CMake alone, and without CMake its header is enough.
+doctest = dependency('doctest', include_type: 'system', required: false)
+if not doctest.found()
+  cpp.has_header('doctest/doctest.h', required: true)
+endif
 test_options = ['optimization=0']
 doctest_main = static_library('doctest_main', 'main.cpp', dependencies: doctest, override_options: test_options)
 test_dep = declare_dependency(
