@@ -2,6 +2,7 @@ subdir('recipes')
 sources += files(
   'attention/attention.cpp',
   'attention/attention_kernels.cpp',
+  'attention/bands.cpp',
   'attention/rope.cpp',
   'common/attributes.cpp',
   'common/binding.cpp',

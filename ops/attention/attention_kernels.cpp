@@ -1,6 +1,7 @@
 #include "ops/attention/attention_kernels.hpp"
 
 #include "core/rounding.hpp"
+#include "ops/attention/bands.hpp"
 #include "ops/norm/exponentials.hpp"
 
 namespace gradcheck {
@@ -57,60 +58,51 @@ class Heads {
     Index rows_;
 };
 
-/// Runs `body` on blocks of the rows of arrays [heads, rows, columns], so that they stay in cache.
-Arrays by_queries(Arrays operands, const std::function<Arrays(const Arrays&)>& body) {
-    const Shape shape = operands[0].shape();
-    for (Array& operand : operands) {
-        if (operand) {
-            operand = reshape(broadcast_to(operand, {shape[0], shape[1], operand.size(2)}),
-                              {shape[0] * shape[1], operand.size(2)});
-        }
-    }
-    Arrays results = by_rows(operands, body);
-    for (Array& result : results) {
-        result = reshape(result, shape);
-    }
-    return results;
+Bands bands_of(const Call& call) {
+    const Shape scores = attention_scores_shape(call);
+    const Index groups = call.shape("k")[1];
+    return {groups > 0 ? scores[1] / groups : 0, scores[2], scores[3], call.attr("causal").flag()};
 }
 
 /// A block of heads, with their probabilities.
 class Block {
   public:
     Block(const Call& call, const Arrays& x)
-        : q(x[0]), k(x[1]), v(x[2]), call_(&call), scale_(call.attr("scale").number()) {
-        p = by_queries({scores(q, k), x[3], x[4]}, [this](const Arrays& row) {
-            return Arrays{probabilities(row[0], row[1], row[2])};
-        })[0];
+        : bands(bands_of(call)), q(x[0]), k(x[1]), v(x[2]), call_(&call),
+          scale_(call.attr("scale").number()) {
+        p = bands.by_queries(
+            {scores(q, k), bands.cut(x[3]), bands.cut(x[4])},
+            [this](const Arrays& row) { return Arrays{probabilities(row[0], row[1], row[2])}; })[0];
     }
 
     /// A kernel may scale the queries first, and round them.
-    [[nodiscard]] Array scores(const Array& queries, const Array& keys) const {
-        return matmul(saved(times_scale(queries)), keys, {.transpose_b = true});
+    [[nodiscard]] Banded scores(const Array& queries, const Array& keys) const {
+        return bands.outer(saved(times_scale(queries)), keys);
     }
 
     /// Through the scores, from their gradient `ds`.
-    [[nodiscard]] Array to_queries(const Array& ds, const Array& keys) const {
-        return call_->wants("q") ? matmul(ds, saved(times_scale(keys))) : Array();
+    [[nodiscard]] Array to_queries(const Banded& ds, const Array& keys) const {
+        return call_->wants("q") ? bands.times(ds, saved(times_scale(keys))) : Array();
     }
 
-    [[nodiscard]] Array to_keys(const Array& ds, const Array& queries) const {
-        return call_->wants("k") ? matmul(ds, saved(times_scale(queries)), {.transpose_a = true})
+    [[nodiscard]] Array to_keys(const Banded& ds, const Array& queries) const {
+        return call_->wants("k") ? bands.transposed_times(ds, saved(times_scale(queries)))
                                  : Array();
     }
 
-    [[nodiscard]] Array to_values(const Array& weights, const Array& g) const {
-        return call_->wants("v") ? matmul(weights, g, {.transpose_a = true}) : Array();
+    [[nodiscard]] Array to_values(const Banded& weights, const Array& g) const {
+        return call_->wants("v") ? bands.transposed_times(weights, g) : Array();
     }
 
-    [[nodiscard]] Array to_mask(const Array& ds) const {
-        return call_->wants("mask") ? ds : Array();
+    [[nodiscard]] Array to_mask(const Banded& ds) const {
+        return call_->wants("mask") ? bands.whole(ds) : Array();
     }
 
     /// p (dp - <dp, p>). Flash attention finds <dp, p> as <g, y>, from the stored output.
-    [[nodiscard]] Array score_gradient(const Array& g, const Array& dp) const {
+    [[nodiscard]] Banded score_gradient(const Array& g, const Banded& dp) const {
         const Array from_output = either(zeros(g, {g.size(0), g.size(1), 1}),
-                                         {[&] { return dot(g, saved(matmul(p, v)), {2}); }});
-        return by_queries({p, dp, from_output}, [](const Arrays& row) {
+                                         {[&] { return dot(g, saved(bands.times(p, v)), {2}); }});
+        return bands.by_queries({p, dp, bands.cut(from_output)}, [](const Arrays& row) {
             const Array kept = saved(row[1]);
             const Array offset = either(dot(kept, row[0], {1}), {[&] { return row[2]; }});
             return Arrays{saved(either(row[0] * (kept - offset),
@@ -118,10 +110,11 @@ class Block {
         })[0];
     }
 
+    Bands bands;
     Array q;
     Array k;
     Array v;
-    Array p;
+    Banded p;
 
   private:
     [[nodiscard]] Array times_scale(const Array& a) const {
@@ -157,7 +150,7 @@ Shape attention_scores_shape(const Call& call) {
 Array attention_forward(const Call& call, const Named& in) {
     const Arrays y = by_rows(Heads(call, in).operands, [&](const Arrays& x) {
         const Block block(call, x);
-        return Arrays{matmul(block.p, block.v)};
+        return Arrays{block.bands.times(block.p, block.v)};
     });
     return reshape(y[0], call.outputs[0].shape);
 }
@@ -168,7 +161,7 @@ Named attention_backward(const Call& call, const Named& in, const Array& gy) {
     return heads.gradients(by_rows(heads.operands, [&](const Arrays& x) {
         const Block block(call, x);
         const Array& g = x[5];
-        const Array ds = block.score_gradient(g, matmul(g, block.v, {.transpose_b = true}));
+        const Banded ds = block.score_gradient(g, block.bands.outer(g, block.v));
         return Arrays{block.to_queries(ds, block.k), block.to_keys(ds, block.q),
                       block.to_values(block.p, g), block.to_mask(ds)};
     }));
@@ -188,27 +181,26 @@ SecondOrder attention_double_backward(const Call& call, const Named& in, const A
         const Array& k_t = x[7];
         const Array& v_t = x[8];
         const Index keys = block.k.size(1);
-        const Array dp = matmul(g, block.v, {.transpose_b = true});
-        const Array ds = block.score_gradient(g, dp);
-        const Array s_t = add_to_product(block.scores(q_t, block.k), block.scores(block.q, k_t),
-                                         block.q.size(2)) +
-                          x[9];
-        const Arrays moved = by_queries(
-            {block.p, dp, s_t, matmul(g, v_t, {.transpose_b = true})}, [](const Arrays& row) {
+        const Bands& bands = block.bands;
+        const Banded dp = bands.outer(g, block.v);
+        const Banded ds = block.score_gradient(g, dp);
+        const std::vector<Banded> moved = bands.by_queries(
+            {block.p, dp, bands.outer(g, v_t), block.scores(q_t, block.k),
+             block.scores(block.q, k_t), bands.cut(x[9])},
+            [depth = block.q.size(2)](const Arrays& row) {
                 const Array& p = row[0];
-                const Array scores_t = saved(row[2]);
-                const Array through_p =
-                    scores_t ? softmax_second_order(p, saved(row[1]), scores_t) : Array();
-                return Arrays{saved(softmax_product(p, scores_t)),
-                              saved(through_p + softmax_product(p, saved(row[3])))};
+                const Array s_t = saved(add_to_product(row[3], row[4], depth) + row[5]);
+                const Array through_p = s_t ? softmax_second_order(p, saved(row[1]), s_t) : Array();
+                return Arrays{saved(softmax_product(p, s_t)),
+                              saved(through_p + softmax_product(p, saved(row[2])))};
             });
-        const Array& p_t = moved[0];
-        const Array& ds_t = moved[1];
+        const Banded& p_t = moved[0];
+        const Banded& ds_t = moved[1];
         return Arrays{
             add_to_product(block.to_queries(ds_t, block.k), block.to_queries(ds, k_t), keys),
             add_to_product(block.to_keys(ds_t, block.q), block.to_keys(ds, q_t), g.size(1)),
             block.to_values(p_t, g), block.to_mask(ds_t),
-            add_to_product(matmul(p_t, block.v), matmul(block.p, v_t), keys)};
+            add_to_product(bands.times(p_t, block.v), bands.times(block.p, v_t), keys)};
     });
     return {heads.gradients(results), {reshape(results[4], call.outputs[0].shape)}};
 }
