@@ -120,9 +120,6 @@ Json ask(Callback callback, const Json& request) {
     if (reply.contains("crash")) {
         throw Crash(reply["crash"], reply["output"]);
     }
-    if (reply.contains("error")) {
-        throw Error(reply["error"].get<std::string>());
-    }
     return std::move(reply["value"]);
 }
 

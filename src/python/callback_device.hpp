@@ -20,7 +20,7 @@ using Callback = const char* (*)(const char* request);
 /// Unwinds to Python, which holds the exception. Nothing on the way may take it for a result.
 struct Abandoned {};
 
-/// Throws Unsupported, Crash, Error or Abandoned, as the reply says.
+/// Throws Unsupported, Crash or Abandoned, as the reply says.
 Json ask(Callback callback, const Json& request);
 
 Value value_from(const Json& json);

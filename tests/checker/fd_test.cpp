@@ -1,6 +1,8 @@
 #include "checker/execute.hpp"
 #include "checker/fd.hpp"
 
+#include <gradcheck/check.hpp>
+
 #include <doctest/doctest.h>
 
 #include <cmath>
@@ -69,6 +71,32 @@ class FunctionDevice : public Device {
   private:
     Function function_;
     DeviceInfo info_{.name = "function", .ops = {"f"}};
+};
+
+/// The cpu device, but for a backward that writes zeros.
+class NoGradientDevice : public Device {
+  public:
+    [[nodiscard]] const DeviceInfo& info() const override { return cpu_->info(); }
+    Support supports(const Call&) override { return {.order = 1}; }
+    std::unique_ptr<Kernel> prepare(const Call& call) override {
+        struct Forward : Kernel {
+            void run(int pass, Frame& frame) override {
+                if (pass == 0) {
+                    right->run(0, frame);
+                } else {
+                    frame.grads[0] =
+                        Tensor::filled(frame.grads[0].dtype(), frame.grads[0].shape(), 0);
+                }
+            }
+            std::unique_ptr<Kernel> right;
+        };
+        auto kernel = std::make_unique<Forward>();
+        kernel->right = cpu_->prepare(call);
+        return kernel;
+    }
+
+  private:
+    std::shared_ptr<Device> cpu_ = cpu_device();
 };
 
 struct Setup {
@@ -250,7 +278,11 @@ TEST_CASE("power does not fade with size") {
     CHECK(right.sensitivity.value() < 1e-3);
     CHECK(judge(scaled_tanh(1.01), large)[1].status == Status::fail);
     for (const DType dtype : floating_dtypes) {
-        CHECK(judge(scaled_tanh(0), {dtype, 1'000'000, 1})[1].status == Status::fail);
+        const Case spec{
+            .id = "zero", .op = "tanh", .inputs = {{"x", {{.shape = {1'000'000}}}}}, .order = 1};
+        NoGradientDevice device;
+        CHECK(check(spec, dtype, device, {.oracle = Oracle::fd, .diagnose = false}).status ==
+              Status::fail);
     }
     const Function square{[](double x) { return x * x; }, [](double) { return 0.0; }, {}, 100'000};
     CHECK(judge(square, {DType::bf16, 100'000, 1})[1].status == Status::fail);

@@ -13,7 +13,9 @@ REQUIRED = "@shipped/required"
 WIDE = ["fp64", "fp32"]
 
 # Compiling each primitive for each shape is nearly all of JAX's time, and this quarters it.
-os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0 --xla_cpu_use_fusion_emitters=false")
+os.environ.setdefault(
+    "XLA_FLAGS", "--xla_backend_optimization_level=0 --xla_cpu_use_fusion_emitters=false"
+)
 
 # What fails among the required cases, by op and dtype. docs/defects.md has each.
 PADDLE_DEFECTS = {("rrelu", "fp64")}

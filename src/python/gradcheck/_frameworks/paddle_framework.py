@@ -70,6 +70,7 @@ class StaticAutograd(Autograd):
         # Paddle 3.3 can hang in Python's cycle collector once it has run several programs. Only the
         # built-in device's own worker comes here.
         gc.disable()
+        paddle.set_flags({"FLAGS_new_executor_serial_run": True})
         self._programs: dict[int, tuple[Any, Derivatives]] = {}
 
     def _build(self, order: int, groups: Sequence[Sequence[Tensor]]) -> tuple[Any, Derivatives]:
@@ -109,6 +110,8 @@ class StaticAutograd(Autograd):
             )
             with paddle.static.scope_guard(paddle.static.Scope()):
                 fetched = iter(executor.run(program, feed, wanted) if wanted else ())
+                # The cache holds threads, which only the cycle collector would free otherwise.
+                executor._executor_cache._get_cached_program_and_executor_pir_mode.cache_clear()
         finally:
             paddle.disable_static()
         return [None if result is None else paddle.to_tensor(next(fetched)) for result in results]
@@ -203,6 +206,7 @@ class Paddle(Framework):
     strided = True
     refusals = (
         "is not registered",
+        "Check data type error",
         "doesn't have any grad op",
         "has no grad op",
         "grad grad only supports",
