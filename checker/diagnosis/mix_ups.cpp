@@ -230,8 +230,8 @@ Clue terms_dropped(const Failure& failure, Laboratory& lab) {
         return std::nullopt;
     }
     std::vector<Source> sources = lab.sources(failure.slot.order);
-    std::stable_partition(sources.begin(), sources.end(),
-                          [](const Source& source) { return source.list == &Frame::grad_outputs; });
+    // The upstream gradient first: its rows are the usual way to name a gradient's terms.
+    std::rotate(sources.begin(), sources.begin() + std::ssize(lab.sources(0)), sources.end());
     for (const Source& source : sources) {
         const Shape& shape = source.operand->shape;
         const Shape strides = contiguous_strides(shape);

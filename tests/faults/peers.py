@@ -3,6 +3,7 @@
 import functools
 import json
 import subprocess
+import sys
 import tempfile
 import warnings
 from collections.abc import Callable, Iterator
@@ -107,6 +108,15 @@ class Problem:
             **{**inputs, **dict(zip(self.wrt, leaves, strict=True))}, **self.attrs
         )
 
+    def reference(self, dtype: torch.dtype, noise: Tensor | None, order: int) -> list[Tensor]:
+        try:
+            return self.results(self.in_pytorch(dtype, noise), dtype, order)
+        except RuntimeError as error:
+            if order < 2:
+                raise
+            print(f"{self.name}: PyTorch's double backward raises: {error}", file=sys.stderr)
+            return self.reference(dtype, noise, 1)
+
     def kernel(self, name: str, dtype: torch.dtype) -> Kernel:
         y = torch.zeros(np.load(self.folder / "oracle/y.npy").shape, dtype=dtype)
         return Kernel(name, self.tensors("inputs", dtype), self.wrt, self.attrs, y)
@@ -129,8 +139,8 @@ class Problem:
         got = self.results(kernel, dtype, order)
         noise = kernel.noise if self.attrs.get("training") else None
         with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH):
-            want = self.results(self.in_pytorch(torch.float64, noise), torch.float64, order)
-            own = self.results(self.in_pytorch(dtype, noise), dtype, order)
+            want, own = (self.reference(of, noise, order) for of in (torch.float64, dtype))
+        got = got[: len(want)]
         try:
             torch.testing.assert_close(got, [w.to(dtype) for w in want], equal_nan=True)
             close = True

@@ -97,7 +97,7 @@ Buffer View::values() const {
     return all;
 }
 
-View View::as_dense(Ints axes) const {
+View View::as_dense(const Ints& axes) const {
     View dense = *this;
     dense.strides = dense_strides(shape, axes);
     dense.contiguous = dense.is_dense();

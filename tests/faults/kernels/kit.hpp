@@ -39,7 +39,7 @@ struct View {
     [[nodiscard]] Int offset(Int position) const;
     [[nodiscard]] Buffer values() const;
     /// The same memory, taken to be dense with these axes from outermost to innermost.
-    [[nodiscard]] View as_dense(Ints axes = {}) const;
+    [[nodiscard]] View as_dense(const Ints& axes = {}) const;
     /// Whether it is laid out so. The stride of an axis of size 1 does not count.
     [[nodiscard]] bool is_dense(const Ints& axes = {}) const;
     /// The position that broadcasts to `position` of a tensor of shape `full`.

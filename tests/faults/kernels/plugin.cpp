@@ -49,9 +49,11 @@ void release(gc_call* call) { delete[] static_cast<double*>(call->saved); }
 
 const char* choose_kernel();
 
+// NOLINTBEGIN(bugprone-invalid-enum-default-initialization): no device means host memory.
 gc_plugin plugin = {GC_PLUGIN_HEADER,     .name = "zoo", .ops = ops,
                     .supports = supports, .run = run,    .open = choose_kernel,
                     .release = release};
+// NOLINTEND(bugprone-invalid-enum-default-initialization)
 
 const char* choose_kernel() {
     const char* name = std::getenv("GRADCHECK_ZOO");

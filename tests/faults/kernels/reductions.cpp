@@ -29,9 +29,8 @@ template <bool is_mean> void sum(const Args& k) {
         divisor = static_cast<Acc>(x.value.size);
     }
     const auto reduce = [&](const View& from, Int lane) {
-        if (is("scaled_terms")) {
-            return k.sum(at.length, [&](Int i) { return from[at(lane, i)] * (1 / divisor); }) *
-                   (divisor / divisor);
+        if (is("scaled_terms") && at.length > 0) {
+            return k.sum(at.length, [&](Int i) { return from[at(lane, i)] * (1 / divisor); });
         }
         const Acc total = k.sum(at.length, [&](Int i) { return from[at(lane, i)]; });
         return (is("sum_stored_then_divided") ? k.stored(total) : total) / divisor;
