@@ -60,6 +60,8 @@ subdir('src/python')
 hot = static_library(
   'hot',
   hot_sources,
+  # From 1.4 on, Meson turns on libstdc++'s bounds checks, which keep loops from vectorising.
+  cpp_args: meson.version().version_compare('>=1.4') ? ['-U_GLIBCXX_ASSERTIONS'] : [],
   include_directories: includes,
   dependencies: library_deps,
   override_options: ['optimization=3'],

@@ -1,6 +1,7 @@
 summary='the Python package, its wheel, and PyTorch, JAX and PaddlePaddle on the required cases'
 apt_packages=(ccache)
-pip_packages=(meson-python patchelf)
+# Without a second Meson, which would come first on PATH and build with other flags.
+pip_packages=(--no-deps meson-python pyproject-metadata packaging patchelf)
 
 # GRADCHECK_FRAMEWORKS names an environment that has the frameworks and pytest-xdist already.
 frameworks=${GRADCHECK_FRAMEWORKS:-$deps/frameworks}
