@@ -5,7 +5,6 @@ import os
 from pathlib import Path
 
 import pytest
-
 from gradcheck.testing import spec_tests
 
 HERE = Path(__file__).parent

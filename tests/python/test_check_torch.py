@@ -116,7 +116,9 @@ def test_a_reference_may_cast_and_hold_parameters():
     assert layer.weight.grad is None
 
 
-@pytest.mark.parametrize("form", [{"reference": torch.relu}, {}, {"op": "relu"}], ids=str)
+@pytest.mark.parametrize(
+    "form", [{"reference": torch.relu}, {}, {"op": "relu"}], ids=["reference", "fd", "op"]
+)
 def test_either_side_of_a_kink_is_right(form):
     x = torch.tensor([0.0, 1e-9, -1e-9, 0.5, -0.5])
     gradcheck.assert_correct(lambda x: torch.where(x >= 0, x, 0), (x,), **form)
