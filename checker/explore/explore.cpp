@@ -19,11 +19,12 @@ using Clock = std::chrono::steady_clock;
 using enum Aim;
 
 /// One round. The cheap and telling aims come first and most often.
-constexpr std::array schedule{
-    attributes, repeats, layouts,   tiles,      subsets, ones,       saturation, zeros,
-    attributes, tiles,   long_sums, offsets,    ties,    masks,      magnitudes, alignment,
-    attributes, layouts, ones,      non_finite, empty,   long_sums,  bulk,       saturation,
-    attributes, subsets, tiles,     layouts,    offsets, magnitudes, long_sums,  huge_sums};
+constexpr std::array schedule{attributes, repeats,    layouts,    tiles,      subsets,   ones,
+                              saturation, zeros,      attributes, repeats,    tiles,     long_sums,
+                              offsets,    ties,       masks,      magnitudes, alignment, attributes,
+                              repeats,    layouts,    ones,       non_finite, empty,     long_sums,
+                              bulk,       saturation, attributes, repeats,    subsets,   tiles,
+                              layouts,    offsets,    magnitudes, long_sums,  huge_sums};
 
 /// Attempts at a case that the op's rules allow and the device takes.
 constexpr int attempts = 48;
@@ -48,6 +49,28 @@ std::pair<int, double> interest(const Result& result) {
     return {result.status == Status::pass ? 2
                                           : static_cast<int>(result.status == Status::inconclusive),
             used};
+}
+
+/// The attributes with two neighbours in a list exchanged, such as the padding before and after,
+/// which often leaves every shape as it is.
+Attrs with_a_swap(const Case& spec, Dice& dice) {
+    std::vector<Extent> extents = extents_of(spec);
+    const std::vector<Operand> outputs = resolve(spec, spec.dtypes[0]).outputs;
+    std::vector<Attrs> found;
+    for (std::size_t i = 1; i < extents.size(); ++i) {
+        if (extents[i].is_attribute && extents[i].position > 0 &&
+            extents[i].value != extents[i - 1].value) {
+            std::swap(extents[i].value, extents[i - 1].value);
+            if (const auto other = with_extents(spec, spec.dtypes[0], extents)) {
+                const Call call = resolve(*other, spec.dtypes[0]);
+                if (!outputs.empty() && call.outputs[0].shape == outputs[0].shape) {
+                    found.push_back(other->attrs);
+                }
+            }
+            std::swap(extents[i].value, extents[i - 1].value);
+        }
+    }
+    return found.empty() ? spec.attrs : dice.pick(found);
 }
 
 class Search {
@@ -127,7 +150,7 @@ class Search {
                              dice.bits(), plainness};
             std::optional<Case> spec = generate(source_, roll);
             if (spec && aim == repeats) {
-                spec = last_with(spec->attrs);
+                spec = last_with(attempt == 0 && last_ ? with_a_swap(*last_, dice) : spec->attrs);
             }
             if (!spec) {
                 continue;

@@ -201,8 +201,7 @@ class Dresser {
     void scale() {
         const bool half = call_.dtype == DType::fp16;
         const double small = dice_.pick({1e-2, 1e-3, half ? 1e-3 : 1e-6});
-        const double large =
-            half ? dice_.pick({400.0, 2000.0, 30000.0}) : dice_.pick({400.0, 1e4, 1e6});
+        const double large = half ? dice_.pick({400.0, 2000.0}) : dice_.pick({400.0, 1e4, 1e6});
         const double huge = half ? 60000 : call_.dtype == DType::fp64 ? 1e300 : 1e30;
         const Index size = dice_.below(3);
         for (const Target& target : some_inputs(dice_.pick({0.0, 1.0}))) {
