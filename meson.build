@@ -19,6 +19,11 @@ add_project_arguments(
   language: 'cpp',
 )
 
+if cpp.get_id() == 'clang'
+  # Loops over elements join conditions with & and |, to stay free of branches.
+  add_project_arguments('-Wno-bitwise-instead-of-logical', language: 'cpp')
+endif
+
 eigen = dependency('eigen3', include_type: 'system')
 boost = dependency('boost', include_type: 'system')
 fmt = dependency('fmt', include_type: 'system')

@@ -70,9 +70,9 @@ bool exceeds_any_order(const TensorResult& tensor) {
 std::optional<double> material_growth(const TensorResult& before, const TensorResult& after,
                                       DType dtype) {
     const double growth = growth_of(before, after);
-    const bool material = growth >= least_growth &&
-                          (exceeds_any_order(after) ||
-                           grew_by(by_reordering(after), before, after, dtype));
+    const bool material =
+        growth >= least_growth &&
+        (exceeds_any_order(after) || grew_by(by_reordering(after), before, after, dtype));
     return material ? std::optional(growth) : std::nullopt;
 }
 

@@ -79,7 +79,7 @@ def compile_with_pkg_config(prefix, source, project):
     run(
         "c++",
         "-std=c++20",
-        "kernel_test.cpp",
+        source,
         *shlex.split(flags),
         "-o",
         "test",

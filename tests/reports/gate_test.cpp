@@ -186,7 +186,8 @@ struct Count {
         for (std::size_t i = 0; i < orders.size(); ++i) {
             for (std::size_t j = 0; j < orders.size(); ++j) {
                 // Giving up a wider accumulator is a real loss, and no reordering.
-                if (i != j && orders.at(i) != Order::wide && sound[i].status == Status::pass && sound[j].status == Status::pass) {
+                if (i != j && orders.at(i) != Order::wide && sound[i].status == Status::pass &&
+                    sound[j].status == Status::pass) {
                     ++reorderings;
                     false_alarms += reports::material_growth(sound[i], sound[j], dtype) ? 1 : 0;
                 }
