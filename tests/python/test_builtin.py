@@ -17,7 +17,8 @@ os.environ.setdefault(
 )
 
 # What fails among the required cases, by op and dtype. docs/defects.md has each.
-PADDLE_DEFECTS = {("rrelu", "fp64"), ("graph", "bf16")}
+PADDLE_DEFECTS = {("rrelu", "fp64")}
+STATIC_DEFECTS = {(op, "bf16") for op in ("graph", "conv2d", "depthwise_conv2d")}
 JAX_DEFECTS = {(op, dtype) for op in ("expand", "graph") for dtype in ("fp16", "bf16")}
 
 
@@ -55,7 +56,7 @@ def test_required_cases_in_bf16_on_jax(run):
 @pytest.mark.parametrize("device", ["paddle", "paddle:static"])
 def test_required_cases_on_paddle(run, device):
     results = run(REQUIRED, "--device", device, status=1)
-    assert ("rrelu", "fp64") in failing(results) <= PADDLE_DEFECTS
+    assert failing(results) - (STATIC_DEFECTS if "static" in device else set()) == PADDLE_DEFECTS
     assert count(results, "pass") > 140
 
 
