@@ -249,9 +249,6 @@ class Trial {
         result_.rule = std::move(rule);
         result_.message = std::move(message);
         result_.failed = std::max<Index>(1, std::ssize(located_));
-        std::stable_sort(located_.begin(), located_.end(), [](const Element& a, const Element& b) {
-            return a.budget_used > b.budget_used;
-        });
         result_.worst = located_;
     }
 

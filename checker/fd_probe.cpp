@@ -291,8 +291,9 @@ Measurement Probe::element(Index position, double stride, int patience) {
         evaluate(moved, results);
         return Ladder::Side{results, step / (moved.at(position) - x)};
     };
-    double step = first_step;
-    for (int i = 0; i < most_steps && step >= last_step && !ladder.settled(); ++i, step /= 2) {
+    for (int i = 0; i < most_steps && std::ldexp(first_step, -i) >= last_step && !ladder.settled();
+         ++i) {
+        const double step = std::ldexp(first_step, -i);
         const Ladder::Side above = side(step, above_);
         ladder.descend(step, above, side(-step, below_));
     }
@@ -340,7 +341,8 @@ Measurement Probe::along(const Direction& direction, bool patient) {
         return Ladder::Side{results};
     };
     const double last_step = std::max(smallest_step_, 0x1p-32);
-    for (double step = first_step; step >= last_step && !ladder.settled(); step /= 2) {
+    for (int i = 0; std::ldexp(first_step, -i) >= last_step && !ladder.settled(); ++i) {
+        const double step = std::ldexp(first_step, -i);
         const Ladder::Side above = side(step, above_);
         ladder.descend(step, above, side(-step, below_));
     }
