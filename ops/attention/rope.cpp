@@ -28,7 +28,11 @@ class Pairs {
     [[nodiscard]] Named gradients(const Call& call, const Array& g, const Array& a,
                                   const Array& cos, const Array& sin) const {
         const auto total = [&](const Array& factor) {
-            return reshape(sum_to(saved(reshape(g, pairs_) * factor), angles_), table_);
+            const Array terms = saved(reshape(g, pairs_) * factor);
+            // Each member of a pair may have a sum of its own, stored before the two are added.
+            return reshape(either(sum_to(terms, angles_),
+                                  {[&] { return sum(saved(sum(terms, {0})), {axis_}); }}),
+                           table_);
         };
         const Array pairs = reshape(a, pairs_);
         return {call,

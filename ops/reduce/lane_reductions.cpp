@@ -212,7 +212,8 @@ class Prod : public LaneReduction {
     [[nodiscard]] Array hessian_times(const Call& call, const Array& x,
                                       const Array& v) const override {
         // Differentiating y / x gives (y / x) (sum(v / x) - v / x).
-        return either(ProductTree::others({x, v}).tangent,
+        const Array tangent = ProductTree::others({x, v}).tangent;
+        return either(tangent ? tangent : zeros(x, x.shape()),
                       {[&] { return gradient(call, x) * (sum(v / x, {1}) - v / x); }});
     }
 };

@@ -88,3 +88,8 @@ def test_every_op_is_mapped(device, root):
 
     shipped = {path.stem for path in (root / "specs/ops").glob("*.json")}
     assert set(_builtin.server(device).info()["ops"]) == shipped
+
+
+def test_the_budget_admits_torchs_formulas_for_prod_and_rope(run, root):
+    results = run(root / "specs/ops/prod.json", root / "specs/ops/rope.json", "--device=torch")
+    assert count(results, "pass") > 100
