@@ -21,6 +21,7 @@ def test_the_spec_passes(gradcheck):
 def test_every_link_leads_to_a_file_and_every_page_is_listed(gradcheck):
     readme, pages = gradcheck.root / "README.md", sorted((gradcheck.root / "docs").glob("*.md"))
     for page in [readme, *pages]:
-        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
+        prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.S)
+        for target in re.findall(r"\]\((?!https?:)([^)#]+)", prose):
             assert (page.parent / target).exists(), f"{page.name} links to {target}"
     assert [page.name for page in pages if f"docs/{page.name}" not in readme.read_text()] == []
