@@ -79,6 +79,7 @@ std::vector<Result> check_on(const Case& spec, DType dtype, std::span<Device* co
     Trials shared(spec, call, options.seed, confirms);
     std::vector<Result> results;
     for (Device* device : devices) {
+        shared.devices_to_come = std::ssize(devices) - std::ssize(results) - 1;
         results.push_back(verdict(spec, call, device->info().name, [&](Result& result) {
             if (call.definition) {
                 examine(*device, shared, options, result);
@@ -173,18 +174,21 @@ Reference reference(const Case& spec, DType dtype, const CheckOptions& options) 
     const Data data = draw_data(spec, call, options.seed);
     PreciseOracle oracle(call, data, sample_draws(call, options.seed));
     const Standard standard = standard_for(spec, call, tier_policy(Tier::strict), {}, true);
+    Frame frame = with_room_for_results(data.frame, call);
     try {
-        confirm_oracle(spec, oracle, standard.precisions, standard.fused);
+        const Confirmed confirmed =
+            confirm_oracle(spec, oracle, standard.precisions, standard.fused);
+        for (int order = 0; order <= call.order; ++order) {
+            for (const Truth& truth :
+                 oracle.truths(order, standard.precisions[order], standard.fused)) {
+                confirm_sample(spec, oracle, truth, confirmed);
+                store(truth.storage, list_of(frame, truth.slot)[truth.slot.operand] =
+                                         Tensor(DType::fp64, truth.slot.shape));
+            }
+            oracle.forget();
+        }
     } catch (const OracleFault& fault) {
         throw Error(std::string("an error in gradcheck itself: ") + fault.what());
-    }
-    Frame frame = with_room_for_results(data.frame, call);
-    for (int order = 0; order <= call.order; ++order) {
-        for (const Truth& truth :
-             oracle.truths(order, standard.precisions[order], standard.fused)) {
-            store(truth.storage, list_of(frame, truth.slot)[truth.slot.operand] =
-                                     Tensor(DType::fp64, truth.slot.shape));
-        }
     }
     return {call, std::move(frame)};
 }

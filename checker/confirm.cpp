@@ -40,16 +40,6 @@ void require_agreement(const Call& call, const Frame& frame, const Truth& truth,
         to_string(truth.slot.shape), defined.high));
 }
 
-template <class Action>
-void for_each_truth(PreciseOracle& oracle, std::span<const Precision> precisions, bool fused,
-                    Action action) {
-    for (int order = 0; order < std::ssize(precisions); ++order) {
-        for (const Truth& truth : oracle.truths(order, precisions[order], fused)) {
-            action(truth);
-        }
-    }
-}
-
 bool confirm_whole(PreciseOracle& oracle, std::span<const Precision> precisions, bool fused,
                    Index most) {
     const Frame frame = oracle.frame_with_draws();
@@ -57,8 +47,11 @@ bool confirm_whole(PreciseOracle& oracle, std::span<const Precision> precisions,
         return false;
     }
     std::vector<const Truth*> truths;
-    for_each_truth(oracle, precisions, fused,
-                   [&](const Truth& truth) { truths.push_back(&truth); });
+    for (int order = 0; order < std::ssize(precisions); ++order) {
+        for (const Truth& truth : oracle.truths(order, precisions[order], fused)) {
+            truths.push_back(&truth);
+        }
+    }
     Definition definition(oracle.call(), frame);
     definition.evaluate_all();
     for (const Truth* truth : truths) {
@@ -76,15 +69,6 @@ bool confirm_within(const PreciseOracle& oracle, const Truth& truth, Index posit
         require_agreement(oracle.call(), frame, truth, position, *defined);
     }
     return defined.has_value();
-}
-
-/// The last element, where a tile's tail is, and one at random.
-void confirm_sample(const Case& spec, const PreciseOracle& oracle, const Truth& truth, Index most) {
-    const Index size = element_count(truth.slot.shape);
-    if (size > 0 && confirm_within(oracle, truth, size - 1, most)) {
-        const std::uint64_t bits = random_bits(substream(stable_hash(spec.id), truth.slot.name), 0);
-        confirm_within(oracle, truth, static_cast<Index>(bits % size), most);
-    }
 }
 
 bool confirm_shrunken(const Case& spec, const Call& original, std::span<const Precision> precisions,
@@ -110,24 +94,28 @@ bool confirm_shrunken(const Case& spec, const Call& original, std::span<const Pr
 
 } // namespace
 
-bool confirm_oracle(const Case& spec, PreciseOracle& oracle, std::span<const Precision> precisions,
-                    bool fused) {
+Confirmed confirm_oracle(const Case& spec, PreciseOracle& oracle,
+                         std::span<const Precision> precisions, bool fused) {
     if (confirm_whole(oracle, precisions, fused, whole_case_cost)) {
-        return true;
+        return Confirmed::whole;
     }
     // The 50-digit work is serial, so it runs beside the oracle's.
     bool shrank = false;
-    parallel_ranges(2, 1, [&](Index task, Index) {
-        if (task == 0) {
-            for_each_truth(oracle, precisions, fused, [](const Truth&) {});
-        } else {
-            shrank = confirm_shrunken(spec, oracle.call(), precisions, fused);
-        }
-    });
-    for_each_truth(oracle, precisions, fused, [&](const Truth& truth) {
-        confirm_sample(spec, oracle, truth, shrank ? sample_cost : element_cost / 16);
-    });
-    return false;
+    run_beside([&] { oracle.truths(0, precisions[0], fused); },
+               [&] { shrank = confirm_shrunken(spec, oracle.call(), precisions, fused); });
+    return shrank ? Confirmed::shrunken_copy : Confirmed::none;
+}
+
+void confirm_sample(const Case& spec, const PreciseOracle& oracle, const Truth& truth,
+                    Confirmed confirmed) {
+    const Index most = confirmed == Confirmed::none ? element_cost / 16 : sample_cost;
+    const Index size = element_count(truth.slot.shape);
+    // The last element, where a tile's tail is, and one at random.
+    if (confirmed != Confirmed::whole && size > 0 &&
+        confirm_within(oracle, truth, size - 1, most)) {
+        const std::uint64_t bits = random_bits(substream(stable_hash(spec.id), truth.slot.name), 0);
+        confirm_within(oracle, truth, static_cast<Index>(bits % size), most);
+    }
 }
 
 bool all_finite(const Frame& frame) {

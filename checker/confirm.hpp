@@ -15,11 +15,17 @@ class OracleFault : public std::runtime_error {
     using std::runtime_error::runtime_error;
 };
 
-/// Confirms every element of a small case. Of a larger one, it confirms a sample of the outputs,
-/// and every element of a shrunken copy. `precisions` is by order, and says how many orders there
-/// are. Returns whether every element of the case itself was confirmed. Throws OracleFault.
-bool confirm_oracle(const Case& spec, PreciseOracle& oracle, std::span<const Precision> precisions,
-                    bool fused);
+/// Of which case every element was confirmed.
+enum class Confirmed : std::uint8_t { none, shrunken_copy, whole };
+
+/// Confirms every element of a small case, or else of a shrunken copy. `precisions` is by order,
+/// and says how many orders there are. Throws OracleFault, as do the others.
+Confirmed confirm_oracle(const Case& spec, PreciseOracle& oracle,
+                         std::span<const Precision> precisions, bool fused);
+
+/// Confirms a sample of the case's own elements, unless that was done for all of them.
+void confirm_sample(const Case& spec, const PreciseOracle& oracle, const Truth& truth,
+                    Confirmed confirmed);
 
 /// Confirms one element. Returns false if that would take more than a few seconds.
 bool confirm_element(const PreciseOracle& oracle, const Truth& truth, Index position);

@@ -3,6 +3,7 @@
 #include "array/passes.hpp"
 #include "checker/compare.hpp"
 #include "checker/execute.hpp"
+#include "checker/guarded.hpp"
 #include "core/layout.hpp"
 #include "core/random.hpp"
 #include "core/simd.hpp"
@@ -13,7 +14,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 
 namespace gradcheck {
 namespace {
@@ -114,7 +114,7 @@ class Probe {
         const Tensor want(call_.dtype, slot.shape);
         store(exact, want);
         const Tensor& got = frame_[slot];
-        if (std::memcmp(got.data(), want.data(), want.size() * byte_size(call_.dtype)) == 0) {
+        if (same_bits(got, want)) {
             return;
         }
         const std::vector<double> values = want.values();

@@ -4,6 +4,7 @@
 #include "checker/diagnosis/diagnosis.hpp"
 #include "checker/exact_probes.hpp"
 #include "checker/fd.hpp"
+#include "checker/guarded.hpp"
 #include "checker/memory_estimate.hpp"
 #include "core/layout.hpp"
 #include "core/random.hpp"
@@ -11,8 +12,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstring>
-#include <future>
 
 namespace gradcheck {
 namespace {
@@ -24,12 +23,17 @@ constexpr int bias_repeats = 2;
 /// Bytes from which a case's peak memory matters.
 constexpr double large_case = 1e8;
 
-bool same_bits(const Tensor& a, const Tensor& b) {
-    if (!a || !b) {
-        return !a && !b;
-    }
-    return a.data() == b.data() ||
-           std::memcmp(a.data(), b.data(), a.size() * byte_size(a.dtype())) == 0;
+/// The slope of each biased tensor, by name.
+using Biases = std::map<std::string, double>;
+
+bool any_failed(std::span<const TensorResult> results) {
+    return std::ranges::find(results, Status::fail, &TensorResult::status) != results.end();
+}
+
+/// Whether the tensor has a verdict that is no failure.
+bool stands(std::span<const TensorResult> results, const std::string& tensor) {
+    const auto found = std::ranges::find(results, tensor, &TensorResult::name);
+    return found != results.end() && found->status != Status::fail;
 }
 
 void fail(TensorResult& result, const char* rule, std::string message) {
@@ -111,11 +115,7 @@ class Examination {
         return found == results.end() ? nullptr : &*found;
     }
 
-    bool failed() {
-        return std::any_of(tensors().begin(), tensors().end(), [](const TensorResult& result) {
-            return result.status == Status::fail;
-        });
-    }
+    bool failed() { return any_failed(tensors()); }
 
     [[nodiscard]] std::uint64_t stream() const {
         return substream(substream(stable_hash(trials_.spec().id), trials_.spec().seed),
@@ -123,24 +123,35 @@ class Examination {
     }
 
     void judge_device() {
-        auto on_strides = std::async(std::launch::deferred, [this] { return run_on_strides(); });
-        if (support_.strides && memory_estimate(call_) > large_case) {
-            on_strides.wait(); // Now, so that its buffers and the oracle's are not held at once.
+        // A large case runs on strides first, so that those buffers and the oracle's are not held
+        // at once. If no other results are then left to judge, the oracle keeps nothing.
+        bool keeps = true;
+        if (memory_estimate(call_) > large_case) {
+            const bool settled =
+                support_.strides ? differences(on_strides()).empty() : device_.info().deterministic;
+            keeps = !settled || trials_.devices_to_come > 0;
         }
-        tensors() = judge(0, first_, call_);
+        Biases suspects;
+        tensors() =
+            judge(0, first_, call_,
+                  [&](PreciseOracle& oracle, int order, std::span<const TensorResult> found) {
+                      keeps = keeps || any_failed(found);
+                      suspects.merge(biases(oracle, order, first_, found));
+                      if (!keeps) {
+                          oracle.forget();
+                      }
+                  });
         if (!failed()) {
             redraw_weak_checks();
         }
-        if (!by_fd_) {
-            judge_bias();
-        }
+        judge_bias(std::move(suspects));
         trials_.forget_redraws();
         if (!by_fd_ && !failed()) {
             add_violations(
                 run_exact_probes(device_, call_, trials_[0].data().frame, stream(), tensors()),
                 tensors());
         }
-        run_again(on_strides);
+        run_again();
         if (options_.diagnose && failed()) {
             explain();
         }
@@ -155,12 +166,13 @@ class Examination {
                  tensors());
     }
 
-    std::vector<TensorResult> judge(int attempt, const Execution& run, const Call& call) {
+    std::vector<TensorResult> judge(int attempt, const Execution& run, const Call& call,
+                                    const Trial::AfterPass& after_pass = {}) {
         Trial& trial = trials_[attempt];
         std::vector<TensorResult> results =
             by_fd_ ? judge_(device_, up_to_order(call, run.order), trial.data(), run.frame,
                             standard_.precisions, substream(stream(), attempt))
-                   : trial.judge(run.frame, run.order, standard_);
+                   : trial.judge(run.frame, run.order, standard_, after_pass);
         add_violations(run.violations, results);
         return results;
     }
@@ -220,20 +232,14 @@ class Examination {
         }
     }
 
-    /// The significant biases of one run, by tensor.
-    std::map<std::string, double> biases(int attempt, const Execution& run) {
-        std::map<std::string, double> found;
-        PreciseOracle* oracle = trials_[attempt].oracle_for(run.frame);
-        for (int order = 0; oracle != nullptr && order <= run.order; ++order) {
-            for (const Truth& truth :
-                 oracle->truths(order, standard_.precisions[order], standard_.fused)) {
-                const TensorResult* result = find(tensors(), truth.slot.name);
-                if (result == nullptr || result->status == Status::fail ||
-                    !trials_[0].data().redrawable.at(order)) {
-                    continue;
-                }
-                if (const auto bias = significant_bias(run.frame[truth.slot], truth,
-                                                       standard_.precisions[order])) {
+    /// The significant biases of one order's tensors, among those that have not failed.
+    Biases biases(PreciseOracle& oracle, int order, const Execution& run,
+                  std::span<const TensorResult> verdicts) {
+        Biases found;
+        const Precision& precision = standard_.precisions[order];
+        for (const Truth& truth : oracle.truths(order, precision, standard_.fused)) {
+            if (stands(verdicts, truth.slot.name) && trials_[0].data().redrawable.at(order)) {
+                if (const auto bias = significant_bias(run.frame[truth.slot], truth, precision)) {
                     found[truth.slot.name] = *bias;
                 }
             }
@@ -241,10 +247,16 @@ class Examination {
         return found;
     }
 
-    void judge_bias() {
-        std::map<std::string, double> suspects = biases(0, first_);
+    void judge_bias(Biases suspects) {
+        std::erase_if(suspects,
+                      [&](const auto& suspect) { return !stands(tensors(), suspect.first); });
         for (int attempt = 1; attempt <= bias_repeats && !suspects.empty(); ++attempt) {
-            auto again = biases(attempt, execute(device_, call_, trials_[attempt].data().frame));
+            const Execution run = execute(device_, call_, trials_[attempt].data().frame);
+            PreciseOracle* oracle = trials_[attempt].oracle_for(run.frame);
+            Biases again;
+            for (int order = 0; oracle != nullptr && order <= run.order; ++order) {
+                again.merge(biases(*oracle, order, run, tensors()));
+            }
             std::erase_if(suspects, [&](const auto& suspect) {
                 return again[suspect.first] * suspect.second <= 0;
             });
@@ -279,21 +291,23 @@ class Examination {
         return same && run.order == first_.order;
     }
 
-    Execution run_on_strides() {
-        Execution run =
-            execute(device_, with_strides(call_), trials_[0].data().frame, support_.output_strides);
-        if (run.order == first_.order && differences(run).empty()) {
-            run.frame = first_.frame; // One copy will do.
+    const Execution& on_strides() {
+        if (!on_strides_) {
+            on_strides_ = execute(device_, with_strides(call_), trials_[0].data().frame,
+                                  support_.output_strides);
+            if (on_strides_->order == first_.order && differences(*on_strides_).empty()) {
+                on_strides_->frame = first_.frame; // One copy will do.
+            }
         }
-        return run;
+        return *on_strides_;
     }
 
     /// A run on other strides that gives the same bits serves as the second run too.
-    void run_again(std::future<Execution>& on_strides) {
+    void run_again() {
         const Frame& data = trials_[0].data().frame;
         const bool draws = has_draws(call_);
         if (support_.strides && !failed()) {
-            if (judge_rerun(on_strides.get(), with_strides(call_), "strides",
+            if (judge_rerun(on_strides(), with_strides(call_), "strides",
                             "only with non-contiguous tensors: ") &&
                 !draws) {
                 result_.repeatable = true;
@@ -325,6 +339,7 @@ class Examination {
     Standard standard_;
     Support support_;
     Execution first_;
+    std::optional<Execution> on_strides_;
 };
 
 } // namespace

@@ -28,6 +28,9 @@ class Trials {
     [[nodiscard]] const Case& spec() const { return *spec_; }
     [[nodiscard]] const Call& call() const { return call_; }
 
+    /// Those that will be held to the same oracle after the present one.
+    Index devices_to_come = 0;
+
   private:
     const Case* spec_;
     Call call_;

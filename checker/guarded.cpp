@@ -2,6 +2,7 @@
 
 #include "core/layout.hpp"
 #include "core/simd.hpp"
+#include "core/strided_copy.hpp"
 #include "core/text.hpp"
 
 #include <fmt/core.h>
@@ -64,10 +65,10 @@ template <class Test> Hits find(Index count, const Test& test) {
             }
         });
     };
-    if (count <= 4 * parallel_grain) {
+    if (count <= parallel_grain) {
         scan(0, count);
     } else {
-        parallel_ranges(count, 4 * parallel_grain, scan);
+        parallel_ranges(count, parallel_grain, scan);
     }
     Hits hits;
     for (Index i = any ? count : 0; i-- > 0;) {
@@ -76,6 +77,39 @@ template <class Test> Hits find(Index count, const Test& test) {
         }
     }
     return hits;
+}
+
+/// How many i in [0, size) pass test(bits, i), where bits are those of the tensor's element i.
+template <class T, class Test> Index count_elements(const Tensor& tensor, const Test& test) {
+    constexpr Index chunk = 8192;
+    std::atomic<Index> total = 0;
+    parallel_ranges(tensor.size(), parallel_grain, [&](Index begin, Index end) {
+        std::array<T, chunk> dense;
+        for (Index first = begin; first < end; first += chunk) {
+            const Index count = std::min(chunk, end - first);
+            const T* bits = dense.data();
+            if (tensor.is_contiguous()) {
+                bits = reinterpret_cast<const T*>(tensor.data()) + first;
+            } else {
+                gather(tensor, first, count, reinterpret_cast<std::byte*>(dense.data()));
+            }
+            vectorized([&total, test, bits, first, count] {
+                unsigned found = 0;
+                for (Index i = 0; i < count; ++i) {
+                    found += static_cast<unsigned>(test(bits[i], first + i));
+                }
+                total += found;
+            });
+        }
+    });
+    return total;
+}
+
+Index count_other_than(const Tensor& tensor, std::uint64_t pattern) {
+    return with_bits(tensor, [&]<class T>(const T*) {
+        return count_elements<T>(
+            tensor, [value = static_cast<T>(pattern)](T bits, Index) { return bits != value; });
+    });
 }
 
 Tensor part(const Tensor& storage, Index begin, Index end) {
@@ -139,8 +173,11 @@ void Guarded::assign(const Tensor& source) const {
 }
 
 Hits Guarded::changes(const Tensor& source) const {
-    const Tensor now = distinct(tensor_, memory_).contiguous();
-    return with_bits(now, [&]<class T>(const T* bits) {
+    const Tensor now = distinct(tensor_, memory_);
+    if (same_bits(now, source)) {
+        return {};
+    }
+    return with_bits(now.contiguous(), [&]<class T>(const T* bits) {
         const auto* before = reinterpret_cast<const T*>(source.data());
         return find(now.size(), [bits, before](Index i) { return bits[i] != before[i]; });
     });
@@ -159,13 +196,14 @@ std::string Guarded::repair() const {
     if (const Hits hits = other_than(part(storage, 0, first), pattern)) {
         note(hits, fmt::format("before its start (from offset {})", hits.first - first));
     }
-    if (extent_ > tensor_.size()) {
+    // The gaps are whole if the elements account for all that differs from the pattern.
+    if (extent_ > tensor_.size() &&
+        count_other_than(part(storage, first, end), pattern) > count_other_than(tensor_, pattern)) {
         const Tensor gaps = part(storage, first, end).clone();
         fill({gaps, tensor_.shape(), tensor_.strides(), 0}, pattern);
-        if (const Hits hits = other_than(gaps, pattern)) {
-            note(hits, fmt::format("in the gaps of its strides {} (from offset {})",
-                                   to_string(tensor_.strides()), hits.first));
-        }
+        const Hits hits = other_than(gaps, pattern);
+        note(hits, fmt::format("in the gaps of its strides {} (from offset {})",
+                               to_string(tensor_.strides()), hits.first));
     }
     if (const Hits hits = other_than(part(storage, end, storage.size()), pattern)) {
         note(hits, fmt::format("past its end (from offset {})", extent_ + hits.first));
@@ -197,6 +235,17 @@ Leftovers find_leftovers(const Tensor& result) {
             find(size, [=](Index i) { return derives(i, stray); }),
         };
     });
+}
+
+bool same_bits(const Tensor& a, const Tensor& b) {
+    if (!a || !b) {
+        return !a && !b;
+    }
+    return (a.data() == b.data() && a.is_contiguous()) ||
+           with_bits(b, [&]<class T>(const T* other) {
+               return count_elements<T>(a, [other](T bits, Index i) { return bits != other[i]; }) ==
+                      0;
+           });
 }
 
 bool repeats_first_entry(const Tensor& tensor) {

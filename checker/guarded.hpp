@@ -54,6 +54,9 @@ class Guarded {
 /// Of a contiguous result.
 Leftovers find_leftovers(const Tensor& result);
 
+/// Whether `a` has the bits of the first elements of a contiguous `b`, or both are absent.
+bool same_bits(const Tensor& a, const Tensor& b);
+
 /// Whether every entry of a contiguous tensor's first axis has the same bits.
 bool repeats_first_entry(const Tensor& tensor);
 

@@ -18,6 +18,9 @@ class PreciseOracle {
     /// For each slot of that order. `fused`: a graph runs as one kernel. Kept for later calls.
     const std::vector<Truth>& truths(int order, const Precision& precision, bool fused = false);
 
+    /// Frees what was kept.
+    void forget() { passes_.clear(); }
+
     [[nodiscard]] const Call& call() const { return call_; }
 
     /// The data, with the draws after the inputs, as a definition reads it.

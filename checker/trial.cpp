@@ -1,6 +1,5 @@
 #include "checker/trial.hpp"
 
-#include "checker/confirm.hpp"
 #include "checker/exact_probes.hpp"
 #include "checker/non_finite.hpp"
 #include "checker/ties.hpp"
@@ -95,15 +94,29 @@ PreciseOracle* Trial::oracle_for(const Frame& got) {
     return oracle_ ? &*oracle_ : &oracle_.emplace(call_, data_, draws_);
 }
 
-void Trial::confirm(PreciseOracle& oracle, int order, const Standard& standard) {
-    if (order > confirmed_order_) {
-        confirmed_whole_ = confirm_oracle(
-            *spec_, oracle, std::span(standard.precisions).first(order + 1), standard.fused);
-        confirmed_order_ = order;
+TensorResult Trial::judge_tensor(PreciseOracle& oracle, const Truth& truth, const Tensor& got,
+                                 const Standard& standard) const {
+    const int order = truth.slot.order;
+    TensorResult verdict =
+        judge_elements(truth.slot, got, truth.expected, standard.precisions[order]);
+    if (verdict.rule == "non_finite") {
+        reconsider_non_finite(oracle, oracle.truths(0, standard.precisions[0], standard.fused),
+                              truth, got, verdict);
     }
+    verdict.precision.exact_probes &= stays_exact_on_signs(truth.lineage, call_.dtype);
+    verdict.longest_sum = truth.lineage.longest_sum;
+    verdict.fewest_sums =
+        !data_.independent.at(order) && is_repetitive(data_.frame) ? 0 : truth.lineage.fewest_sums;
+    if (verdict.status == Status::fail && confirmed_ != Confirmed::whole &&
+        !confirm_element(oracle, truth, ravel(verdict.worst[0].index, verdict.shape))) {
+        verdict.message += " (the worst is too costly to confirm at 50 digits; a smaller "
+                           "copy of the case was)";
+    }
+    return verdict;
 }
 
-std::vector<TensorResult> Trial::judge(const Frame& got, int order, const Standard& standard) {
+std::vector<TensorResult> Trial::judge(const Frame& got, int order, const Standard& standard,
+                                       const AfterPass& after_pass) {
     std::vector<TensorResult> results;
     PreciseOracle* oracle = oracle_for(got);
     if (oracle == nullptr) {
@@ -114,40 +127,33 @@ std::vector<TensorResult> Trial::judge(const Frame& got, int order, const Standa
         }
         return results;
     }
-    confirm(*oracle, order, standard);
-    const bool repetitive = is_repetitive(data_.frame);
+    const bool confirms = order > confirmed_order_;
+    if (confirms) {
+        confirmed_ = confirm_oracle(
+            *spec_, *oracle, std::span(standard.precisions).first(order + 1), standard.fused);
+    }
     for (int pass = 0; pass <= order; ++pass) {
         const std::vector<Truth>& truths =
             oracle->truths(pass, standard.precisions[pass], standard.fused);
-        std::vector<TensorResult> verdicts(truths.size());
-        for (std::size_t i = 0; i < truths.size(); ++i) {
-            const Truth& truth = truths[i];
-            if (!got[truth.slot]) {
-                continue;
+        std::vector<TensorResult> verdicts;
+        for (const Truth& truth : truths) {
+            if (confirms) {
+                confirm_sample(*spec_, *oracle, truth, confirmed_);
             }
-            TensorResult& verdict = verdicts[i] = judge_elements(
-                truth.slot, got[truth.slot], truth.expected, standard.precisions[pass]);
-            if (verdict.rule == "non_finite") {
-                reconsider_non_finite(*oracle,
-                                      oracle->truths(0, standard.precisions[0], standard.fused),
-                                      truth, got[truth.slot], verdict);
-            }
-            verdict.precision.exact_probes &= stays_exact_on_signs(truth.lineage, call_.dtype);
-            verdict.longest_sum = truth.lineage.longest_sum;
-            verdict.fewest_sums =
-                repetitive && !data_.independent.at(pass) ? 0 : truth.lineage.fewest_sums;
-            if (verdict.status == Status::fail && !confirmed_whole_ &&
-                !confirm_element(*oracle, truth, ravel(verdict.worst[0].index, verdict.shape))) {
-                verdict.message += " (the worst is too costly to confirm at 50 digits; a smaller "
-                                   "copy of the case was)";
-            }
+            verdicts.push_back(got[truth.slot]
+                                   ? judge_tensor(*oracle, truth, got[truth.slot], standard)
+                                   : TensorResult());
         }
         if (pass == 1) {
             judge_ties(call_, got, truths, verdicts);
         }
         std::copy_if(verdicts.begin(), verdicts.end(), std::back_inserter(results),
                      [](const TensorResult& verdict) { return !verdict.name.empty(); });
+        if (after_pass) {
+            after_pass(*oracle, pass, verdicts);
+        }
     }
+    confirmed_order_ = std::max(confirmed_order_, order);
     for (TensorResult& result : results) {
         for (const Drawn& drawn : draws_) {
             if (drawn.tensor == result.name && !drawn.fault.empty()) {

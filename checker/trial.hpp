@@ -1,6 +1,6 @@
 #pragma once
 
-#include "checker/precise.hpp"
+#include "checker/confirm.hpp"
 
 #include <gradcheck/check.hpp>
 
@@ -29,9 +29,14 @@ class Trial {
 
     [[nodiscard]] const Data& data() const { return data_; }
 
+    /// Called when the tensors of one order have their verdicts. It may free the oracle's values.
+    using AfterPass =
+        std::function<void(PreciseOracle&, int order, std::span<const TensorResult> verdicts)>;
+
     /// One verdict for each tensor in `got`, up to `order`, by every rule that needs no further
     /// run. Throws OracleFault.
-    std::vector<TensorResult> judge(const Frame& got, int order, const Standard& standard);
+    std::vector<TensorResult> judge(const Frame& got, int order, const Standard& standard,
+                                    const AfterPass& after_pass = {});
 
     /// The oracle for these results, which matter only if the device draws. Null if they do not
     /// show what it drew. It is valid until the next call.
@@ -40,11 +45,12 @@ class Trial {
     /// Nothing is confirmed at 50 digits from now on.
     void trust_oracle() {
         confirmed_order_ = call_.order;
-        confirmed_whole_ = true;
+        confirmed_ = Confirmed::whole;
     }
 
   private:
-    void confirm(PreciseOracle& oracle, int order, const Standard& standard);
+    TensorResult judge_tensor(PreciseOracle& oracle, const Truth& truth, const Tensor& got,
+                              const Standard& standard) const;
 
     const Case* spec_;
     Call call_;
@@ -52,7 +58,7 @@ class Trial {
     std::optional<PreciseOracle> oracle_;
     std::vector<Drawn> draws_;
     int confirmed_order_ = -1;
-    bool confirmed_whole_ = false;
+    Confirmed confirmed_ = Confirmed::none;
 };
 
 } // namespace gradcheck

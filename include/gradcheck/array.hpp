@@ -29,7 +29,7 @@ class Array {
     [[nodiscard]] Index size() const { return element_count(shape()); }
     /// A negative axis counts from the end.
     [[nodiscard]] Index size(Index axis) const;
-    [[nodiscard]] const Body& body() const { return *body_; }
+    [[nodiscard]] const Body& body() const;
 
     /// The elements, for decisions such as where a maximum lies; and as indices.
     [[nodiscard]] std::vector<double> values() const;

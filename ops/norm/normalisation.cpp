@@ -147,6 +147,7 @@ class Normalisation : public Op {
                                  const Arrays& gy) const override {
         const NormRows layout(call, kind_);
         const Array g = layout.rows(gy[0]);
+        const Array bias = call.wants("bias") ? layout.parameter_gradient(g) : Array();
         const Arrays results = by_rows(
             {layout.rows(in["x"]), g, layout.parameter(in["weight"])}, [&](const Arrays& block) {
                 const Standardised x = standardised(call, block[0], true);
@@ -158,7 +159,7 @@ class Normalisation : public Op {
         return {call,
                 {{"x", layout.restore(results[0])},
                  {"weight", layout.parameter_gradient(results[1])},
-                 {"bias", call.wants("bias") ? layout.parameter_gradient(g) : Array()}}};
+                 {"bias", bias}}};
     }
 
     [[nodiscard]] SecondOrder double_backward(const Call& call, const Named& in, const Arrays& gy,

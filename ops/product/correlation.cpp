@@ -5,6 +5,7 @@
 
 #include "array/bilinear.hpp"
 #include "array/gemm.hpp"
+#include "core/memory.hpp"
 #include "core/simd.hpp"
 
 #include <algorithm>
@@ -56,16 +57,16 @@ class Unfolding {
     }
 
     template <class T>
-    void unfold(const T* image, Index channels, const Tile& tile, std::vector<T>& matrix) const {
-        matrix.assign(channels * taps * tile.columns, T{});
-        for_each_pair(image, channels, tile, matrix.data(),
+    void unfold(const T* image, Index channels, const Tile& tile, T* matrix) const {
+        std::fill_n(matrix, channels * taps * tile.columns, T{});
+        for_each_pair(image, channels, tile, matrix,
                       [](const T& pixel, T& entry) { entry = pixel; });
     }
 
     /// The adjoint of `unfold`.
     template <class T>
-    void fold(T* image, Index channels, const Tile& tile, const std::vector<T>& matrix) const {
-        for_each_pair(image, channels, tile, matrix.data(),
+    void fold(T* image, Index channels, const Tile& tile, const T* matrix) const {
+        for_each_pair(image, channels, tile, matrix,
                       [](T& pixel, const T& entry) { pixel += entry; });
     }
 
@@ -116,28 +117,33 @@ class Unfolding {
     std::vector<Run> runs_; ///< By tap and row.
 };
 
-/// Calls task(number, scratch) for `count` tasks of `work` multiply-adds each.
-template <class T, class Task> void run_tasks(Index count, Index work, const Task& task) {
-    parallel_ranges(count, std::max(8 * parallel_grain / (work + 1), count / 64),
-                    [&](Index begin, Index end) {
-                        std::vector<T> scratch;
-                        for (Index number = begin; number < end; ++number) {
-                            task(number, scratch);
-                        }
-                    });
+/// Calls task(number, scratch) for `count` tasks of `work` multiply-adds each, with `room` elements
+/// of scratch.
+template <class T, class Task>
+void run_tasks(Index count, Index work, Index room, const Task& task) {
+    parallel_ranges(count, 8 * parallel_grain / (work + 1), [&](Index begin, Index end) {
+        const auto scratch = allocate(room * sizeof(T));
+        for (Index number = begin; number < end; ++number) {
+            task(number, reinterpret_cast<T*>(scratch.get()));
+        }
+    });
 }
 
 /// The input channels of one task, so that no two tasks write the same element of a gradient.
 struct ChannelBlocks {
     ChannelBlocks(Index all_channels, Index taps)
-        : channels(all_channels), size(std::max<Index>(1, 144 / taps)),
-          count((channels + size - 1) / size) {}
+        : channels(all_channels), count(std::min(channels, (channels * taps + 143) / 144)) {}
 
-    [[nodiscard]] Index first(Index task) const { return task % count * size; }
-    [[nodiscard]] Index length(Index task) const { return std::min(size, channels - first(task)); }
+    [[nodiscard]] Index first(Index task) const { return task % count * channels / count; }
+    [[nodiscard]] Index length(Index task) const {
+        return (task % count + 1) * channels / count - first(task);
+    }
+    /// For the unfolded tile of the longest block.
+    [[nodiscard]] Index room(const Unfolding& u) const {
+        return length(count - 1) * u.taps * u.tile(0).columns;
+    }
 
     Index channels;
-    Index size;
     Index count;
 };
 
@@ -149,7 +155,7 @@ Array Correlation::forward(const Array& x, const Array& w) const {
     const auto apply = [&]<class T>(const T* images, const T* weights, T* y) {
         run_tasks<T>(
             batch * groups * u.tiles(), outputs * depth * u.tile(0).columns,
-            [&](Index task, std::vector<T>& matrix) {
+            depth * u.tile(0).columns, [&](Index task, T* matrix) {
                 const Index image_group = task / u.tiles();
                 const auto tile = u.tile(task % u.tiles());
                 u.unfold(images + image_group * inputs * u.image_size, inputs, tile, matrix);
@@ -157,7 +163,7 @@ Array Correlation::forward(const Array& x, const Array& w) const {
                                      tile.columns,
                                      depth,
                                      {weights + image_group % groups * outputs * depth, depth},
-                                     {matrix.data(), tile.columns},
+                                     {matrix, tile.columns},
                                      {y + image_group * outputs * u.result_size + tile.first_column,
                                       u.result_size}});
             });
@@ -172,12 +178,12 @@ Array Correlation::image_gradient(const Array& gy, const Array& w) const {
     const auto apply = [&]<class T>(const T* g, const T* weights, T* images) {
         run_tasks<T>(
             batch * groups * blocks.count, outputs * depth * u.result_size / blocks.count,
-            [&](Index task, std::vector<T>& matrix) {
+            blocks.room(u), [&](Index task, T* matrix) {
                 const Index image_group = task / blocks.count;
                 const Index lines = blocks.length(task) * u.taps;
                 for (Index number = 0; number < u.tiles(); ++number) {
                     const auto tile = u.tile(number);
-                    matrix.assign(lines * tile.columns, T{});
+                    std::fill_n(matrix, lines * tile.columns, T{});
                     multiply_add(
                         Gemm<T>{lines,
                                 tile.columns,
@@ -187,7 +193,7 @@ Array Correlation::image_gradient(const Array& gy, const Array& w) const {
                                  depth, true},
                                 {g + image_group * outputs * u.result_size + tile.first_column,
                                  u.result_size},
-                                {matrix.data(), tile.columns}});
+                                {matrix, tile.columns}});
                     u.fold(images + (image_group * inputs + blocks.first(task)) * u.image_size,
                            blocks.length(task), tile, matrix);
                 }
@@ -200,12 +206,22 @@ Array Correlation::kernel_gradient(const Array& gy, const Array& x) const {
     const Unfolding u(*this);
     const Index depth = inputs * u.taps;
     const ChannelBlocks blocks(inputs, u.taps);
+    const Index size = groups * outputs * depth;
+    const Index steps = batch * u.tiles();
+    // Few channels make few tasks, so the long sum is cut into parts as well.
+    constexpr Index enough_tasks = 48;
+    const Index tasks = groups * blocks.count;
+    const Index parts =
+        std::max<Index>(1, std::min(enough_tasks / std::max<Index>(tasks, 1), steps / 4));
     const auto apply = [&]<class T>(const T* g, const T* images, T* weights) {
+        std::vector<T> later_parts((parts - 1) * size);
         run_tasks<T>(
-            groups * blocks.count, batch * outputs * depth * u.result_size / blocks.count,
-            [&](Index task, std::vector<T>& matrix) {
-                const Index group = task / blocks.count;
-                for (Index step = 0; step < batch * u.tiles(); ++step) {
+            parts * tasks, batch * outputs * depth * u.result_size / blocks.count / parts,
+            blocks.room(u), [&](Index task, T* matrix) {
+                const Index part = task / tasks;
+                const Index group = task % tasks / blocks.count;
+                T* sums = part == 0 ? weights : &later_parts[(part - 1) * size];
+                for (Index step = part * steps / parts; step < (part + 1) * steps / parts; ++step) {
                     const Index image_group = step / u.tiles() * groups + group;
                     const auto tile = u.tile(step % u.tiles());
                     u.unfold(images + (image_group * inputs + blocks.first(task)) * u.image_size,
@@ -216,12 +232,17 @@ Array Correlation::kernel_gradient(const Array& gy, const Array& x) const {
                         tile.columns,
                         {g + image_group * outputs * u.result_size + tile.first_column,
                          u.result_size},
-                        {matrix.data(), tile.columns, true},
-                        {weights + group * outputs * depth + blocks.first(task) * u.taps, depth}});
+                        {matrix, tile.columns, true},
+                        {sums + group * outputs * depth + blocks.first(task) * u.taps, depth}});
                 }
             });
+        for (Index part = 1; part < parts; ++part) {
+            each(size, [weights, sums = &later_parts[(part - 1) * size]](Index i) {
+                weights[i] += sums[i];
+            });
+        }
     };
-    return contract({{groups * outputs * depth}, batch * u.result_size, apply}, gy, x);
+    return contract({{size}, batch * u.result_size, apply}, gy, x);
 }
 
 } // namespace gradcheck

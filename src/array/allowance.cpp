@@ -3,6 +3,30 @@
 #include "array/body.hpp"
 
 namespace gradcheck {
+namespace {
+
+Array add_whole(const Array& product, const Array& addend, Index terms) {
+    Array total = saved(product) + saved(addend);
+    const ErrorModel* model = total.body().model();
+    if (model == nullptr) {
+        return total;
+    }
+    Body result = total.body();
+    const Array start = broadcast_to(addend, result.shape);
+    const TrackedView view(total.body());
+    set_errors(result, {},
+               [x = *view, b = elements(start.body().value), model = *model, terms](Index i) {
+                   // Every partial sum holds the whole addend, which adds b (S + b) to their mean
+                   // square.
+                   const double square = std::abs(b[i] * x.v[i]);
+                   return x.errors(i) +
+                          model.accumulation(
+                              {static_cast<double>(terms), 0, std::abs(b[i]), square}, false);
+               });
+    return finish(std::move(result));
+}
+
+} // namespace
 
 Array rounded(const Array& a, Rounding rounding) {
     if (rounding.unit == 0) {
@@ -94,24 +118,22 @@ Array add_to_product(const Array& product, const Array& addend, Index terms) {
     if (!product || !addend) {
         return product + addend;
     }
-    Array total = saved(product) + saved(addend);
-    const ErrorModel* model = total.body().model();
-    if (model == nullptr) {
-        return total;
+    // A block could not tell how many elements share an error of the addend.
+    const bool shares_errors = addend.size() < product.size() && addend.body().worst;
+    if (product.size() <= parallel_grain || shares_errors ||
+        broadcast_shape(product.shape(), addend.shape()) != product.shape()) {
+        return add_whole(product, addend, terms);
     }
-    Body result = total.body();
-    const Array start = broadcast_to(addend, result.shape);
-    const TrackedView view(total.body());
-    set_errors(result, {},
-               [x = *view, b = elements(start.body().value), model = *model, terms](Index i) {
-                   // Every partial sum holds the whole addend, which adds b (S + b) to their mean
-                   // square.
-                   const double square = std::abs(b[i] * x.v[i]);
-                   return x.errors(i) +
-                          model.accumulation(
-                              {static_cast<double>(terms), 0, std::abs(b[i]), square}, false);
-               });
-    return finish(std::move(result));
+    Shape aligned = addend.shape();
+    aligned.insert(aligned.begin(), product.shape().size() - aligned.size(), 1);
+    Body total = by_rows({product, reshape(addend, aligned)},
+                         [terms](const Arrays& block) {
+                             return Arrays{add_whole(block[0], block[1], terms)};
+                         })[0]
+                     .body();
+    // The blocks made no sums of their own.
+    total.lineage.fewest_sums = product.body().lineage.with(addend.body().lineage).fewest_sums;
+    return finish(std::move(total));
 }
 
 } // namespace gradcheck

@@ -1,26 +1,8 @@
-#include "array/body.hpp"
+#include "array/deferred.hpp"
 
 #include <algorithm>
 
 namespace gradcheck {
-namespace {
-
-DType dtype_of(const Body& body) {
-    return body.width() == sizeof(float) ? DType::fp32 : DType::fp64;
-}
-
-Body exact_body(const Arithmetic& arithmetic, const Tensor& tensor) {
-    Body body{&arithmetic, tensor.shape(), tensor.size()};
-    const auto owner = std::make_shared<Tensor>(
-        tensor.dtype() == dtype_of(body) ? tensor.contiguous() : tensor.to(dtype_of(body)));
-    body.value = Plane(owner, owner->data());
-    if (arithmetic.number == Arithmetic::Number::double_double) {
-        body.low = or_zeros(nullptr, body.size);
-    }
-    return body;
-}
-
-} // namespace
 
 const Arithmetic& Arithmetic::plain(DType dtype) {
     static const Arithmetic single{Number::fp32};
@@ -37,22 +19,14 @@ Array Arithmetic::load(const Tensor& tensor) const {
     if (!tensor) {
         return {};
     }
-    if (!is_floating(tensor.dtype())) {
-        // fp32 would not hold every index.
-        const bool index = tensor.dtype() != DType::boolean && number == Number::fp32;
-        Body body = exact_body(index ? plain(DType::fp64) : *this, tensor);
-        body.lineage.repeats = true;
-        return finish(std::move(body));
+    if (is_floating(tensor.dtype())) {
+        return Deferred::array(*this, tensor, 0, tensor.shape());
     }
-    Body body = exact_body(*this, tensor);
-    if (model && model->flush_inputs) {
-        const double* v = elements(body.value);
-        const double normal = format_of(tensor.dtype()).smallest_normal;
-        const auto lost = [normal](double x) { return std::abs(x) < normal ? std::abs(x) : 0; };
-        if (std::any_of(v, v + body.size, [&](double x) { return lost(x) > 0; })) {
-            set_slack(body, {}, [=](Index i) { return lost(v[i]); });
-        }
-    }
+    // fp32 would not hold every index.
+    const bool index = tensor.dtype() != DType::boolean && number == Number::fp32;
+    Body body =
+        Deferred::array(index ? plain(DType::fp64) : *this, tensor, 0, tensor.shape()).body();
+    body.lineage.repeats = true;
     return finish(std::move(body));
 }
 
@@ -70,12 +44,6 @@ void store(const Array& array, const Tensor& target) {
                                 Shape(target.shape().size()), 0));
         return;
     }
-    if (!target.is_contiguous()) {
-        const Tensor dense(target.dtype(), target.shape());
-        store(array, dense);
-        target.copy_from(dense);
-        return;
-    }
     const Body& body = array.body();
     if (body.size != target.size()) {
         throw std::logic_error("a kernel returned " + to_string(body.shape) + " for " +
@@ -83,7 +51,7 @@ void store(const Array& array, const Tensor& target) {
     }
     constexpr Index chunk = 4096;
     parallel_ranges(body.size, chunk, [&](Index begin, Index end) {
-        if (dtype_of(body) == DType::fp64) {
+        if (body.dtype() == DType::fp64) {
             target.write(begin, {elements(body.value) + begin, elements(body.value) + end});
             return;
         }

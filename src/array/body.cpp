@@ -2,7 +2,6 @@
 
 #include <gradcheck/error.hpp>
 
-#include <cstdlib>
 #include <mutex>
 
 namespace gradcheck {
@@ -15,17 +14,13 @@ Plane or_zeros(const Plane& plane, Index count) {
     if (count <= std::ssize(zeros)) {
         return {Plane(), reinterpret_cast<std::byte*>(zeros.data())};
     }
-    // Larger ones share one block too. Pages that are never written take no memory.
+    // Larger ones share one block too.
     static std::mutex mutex;
     static Plane pages;
     static Index capacity = 0;
     const std::scoped_lock lock(mutex);
     if (count > capacity) {
-        void* larger = std::calloc(count, sizeof(double));
-        if (larger == nullptr) {
-            throw std::bad_alloc();
-        }
-        pages = {static_cast<std::byte*>(larger), std::free};
+        pages = map_zeros(count * sizeof(double));
         capacity = count;
     }
     return pages;
@@ -66,10 +61,10 @@ const Shape& Array::shape() const { return body_->shape; }
 Index Array::size(Index axis) const { return Around(shape(), axis).count; }
 
 std::vector<double> Array::values() const {
-    if (body_->width() == sizeof(float)) {
-        return {elements<float>(body_->value), elements<float>(body_->value) + body_->size};
+    if (body().width() == sizeof(float)) {
+        return {elements<float>(body().value), elements<float>(body().value) + body().size};
     }
-    return {elements(body_->value), elements(body_->value) + body_->size};
+    return {elements(body().value), elements(body().value) + body().size};
 }
 
 std::vector<Index> Array::indices() const {
@@ -78,12 +73,12 @@ std::vector<Index> Array::indices() const {
 }
 
 std::vector<double> Array::radii() const {
-    if (!body_->worst && !body_->slack) {
+    if (!body().worst && !body().slack) {
         return {};
     }
-    const TrackedView view(*body_);
-    std::vector<double> all(body_->size);
-    each(body_->size, [a = *view, to = all.data(), statistical = body_->model()->statistical](
+    const TrackedView view(body());
+    std::vector<double> all(body().size);
+    each(body().size, [a = *view, to = all.data(), statistical = body().model()->statistical](
                           Index i) { to[i] = a.radius(i, statistical); });
     return all;
 }

@@ -28,6 +28,8 @@ template <class Formula> Plane tabulate(Index count, const Formula& formula) {
 /// `plane`, or zeros that must not be written.
 Plane or_zeros(const Plane& plane, Index count);
 
+class Deferred;
+
 struct Array::Body {
     const Arithmetic* arithmetic = nullptr;
     Shape shape;
@@ -38,6 +40,11 @@ struct Array::Body {
     Plane variance; ///< Null exactly if `worst` is.
     Plane slack;    ///< Half the range of right values, downstream of a kink.
     Lineage lineage;
+    /// If set, there are no planes: Array::body() gives the body that has them.
+    std::shared_ptr<Deferred> deferred;
+
+    /// Null unless `a` still has to be read from its tensor.
+    static const Deferred* unread(const Array& a);
 
     /// With uninitialised values and no errors.
     static Body blank(const Arithmetic& arithmetic, Shape shape);
@@ -49,6 +56,7 @@ struct Array::Body {
     [[nodiscard]] std::size_t width() const {
         return arithmetic->number == Arithmetic::Number::fp32 ? 4 : 8;
     }
+    [[nodiscard]] DType dtype() const { return width() == 4 ? DType::fp32 : DType::fp64; }
     [[nodiscard]] const ErrorModel* model() const {
         return arithmetic->model ? &*arithmetic->model : nullptr;
     }

@@ -9,6 +9,7 @@ hot_sources += files(
   'blocks.cpp',
   'body.cpp',
   'choose.cpp',
+  'deferred.cpp',
   'elementwise.cpp',
   'functions.cpp',
   'gemm.cpp',

@@ -1,6 +1,6 @@
 // Rearranging elements. Their errors travel with them.
 
-#include "array/body.hpp"
+#include "array/deferred.hpp"
 #include "core/strided_copy.hpp"
 
 #include <gradcheck/error.hpp>
@@ -24,7 +24,11 @@ template <class Move> Body rearranged(const Body& from, const Shape& shape, cons
 }
 
 /// The elements from `first` on, without a copy.
-Array window(const Body& from, Shape shape, Index first) {
+Array window(const Array& a, Shape shape, Index first) {
+    if (const Deferred* unread = Body::unread(a)) {
+        return unread->window(first, shape);
+    }
+    const Body& from = a.body();
     Body result = from;
     result.shape = std::move(shape);
     result.size = element_count(result.shape);
@@ -42,7 +46,7 @@ Array reshape(const Array& a, const Shape& shape) {
     if (a && element_count(shape) != a.size()) {
         throw Error("cannot reshape " + to_string(a.shape()) + " to " + to_string(shape));
     }
-    return !a || a.shape() == shape ? a : window(a.body(), shape, 0);
+    return !a || a.shape() == shape ? a : window(a, shape, 0);
 }
 
 Array view(const Array& a, const Shape& shape, const Shape& strides, Index offset) {
@@ -99,7 +103,7 @@ Array slice(const Array& a, Index axis, Index start, Index count) {
     const Around around(a.shape(), axis);
     Shape shape = a.shape();
     shape[around.axis] = count;
-    return around.outer == 1 ? window(a.body(), shape, start * around.inner)
+    return around.outer == 1 ? window(a, shape, start * around.inner)
                              : view(a, shape, contiguous_strides(a.shape()), start * around.inner);
 }
 

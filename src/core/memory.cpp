@@ -9,22 +9,47 @@
 #include <cstring>
 #include <list>
 #include <mutex>
+#include <utility>
 
 namespace gradcheck {
 namespace {
 
 constexpr std::size_t huge_page = std::size_t{1} << 21U;
 
+constexpr std::size_t cache_line = 64;
+
+std::size_t rounded_up(std::size_t bytes, std::size_t unit) {
+    return (bytes + unit - 1) / unit * unit;
+}
+
+void prefer_huge_pages([[maybe_unused]] void* first, [[maybe_unused]] std::size_t bytes) {
+#ifdef MADV_HUGEPAGE
+    madvise(first, bytes, MADV_HUGEPAGE);
+#endif
+}
+
 std::shared_ptr<std::byte> fresh_block(std::size_t bytes) {
-    const std::size_t alignment = bytes >= huge_page ? huge_page : 64;
+    const std::size_t alignment = bytes >= huge_page ? huge_page : cache_line;
     const auto block = std::make_shared_for_overwrite<std::byte[]>(bytes + alignment);
     std::byte* first = block.get() + (-reinterpret_cast<std::uintptr_t>(block.get()) % alignment);
-#ifdef MADV_HUGEPAGE
     if (bytes >= huge_page) {
-        madvise(first, bytes, MADV_HUGEPAGE);
+        prefer_huge_pages(first, bytes);
     }
-#endif
     return {block, first};
+}
+
+/// A huge page is faulted in about as fast as twenty small ones, so smaller blocks share one.
+std::shared_ptr<std::byte> in_huge_pages(std::size_t bytes) {
+    if (bytes > huge_page / 2) {
+        return fresh_block(rounded_up(bytes, huge_page));
+    }
+    thread_local std::shared_ptr<std::byte> page;
+    thread_local std::size_t used = huge_page;
+    if (used + bytes > huge_page) {
+        page = fresh_block(huge_page);
+        used = 0;
+    }
+    return {page, page.get() + std::exchange(used, used + rounded_up(bytes, cache_line))};
 }
 
 /// Blocks that are kept for reuse. malloc gives them back to the system, and faulting pages in
@@ -61,7 +86,7 @@ class Pool : public std::enable_shared_from_this<Pool> {
                 }
             }
         }
-        Block block = best == idle_.end() ? Block{fresh_block(bytes), bytes} : std::move(*best);
+        Block block = best == idle_.end() ? Block{in_huge_pages(bytes), bytes} : std::move(*best);
         if (best != idle_.end()) {
             idle_.erase(best);
         } else {
@@ -114,10 +139,19 @@ std::shared_ptr<std::byte> allocate(std::size_t bytes) {
 
 std::shared_ptr<std::byte> allocate_zeros(std::size_t bytes) {
     std::shared_ptr<std::byte> block = allocate(bytes);
-    parallel_ranges(static_cast<Index>(bytes), Index{1} << 21, [&](Index begin, Index end) {
+    parallel_ranges(static_cast<Index>(bytes), Index{1} << 18, [&](Index begin, Index end) {
         std::memset(block.get() + begin, 0, end - begin);
     });
     return block;
+}
+
+std::shared_ptr<std::byte> map_zeros(std::size_t bytes) {
+    void* first = mmap(nullptr, bytes, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (first == MAP_FAILED) {
+        throw std::bad_alloc();
+    }
+    prefer_huge_pages(first, bytes);
+    return {static_cast<std::byte*>(first), [bytes](std::byte* mapped) { munmap(mapped, bytes); }};
 }
 
 } // namespace gradcheck

@@ -9,4 +9,10 @@ namespace gradcheck {
 void strided_copy(std::size_t width, const Shape& shape, const std::byte* source,
                   const Shape& source_strides, std::byte* target, const Shape& target_strides);
 
+/// Copies `count` elements of a tensor, from row-major position `first` on, to adjacent places.
+void gather(const Tensor& source, Index first, Index count, std::byte* dense);
+
+/// The reverse.
+void scatter(const std::byte* dense, Index first, Index count, const Tensor& target);
+
 } // namespace gradcheck

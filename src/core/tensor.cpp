@@ -182,8 +182,11 @@ void Tensor::read(Index first, std::span<double> values) const {
         decode(dtype_, data() + (first * byte_size(dtype_)), values);
         return;
     }
-    for (double& value : values) {
-        value = at(first++);
+    alignas(double) std::array<std::byte, chunk * sizeof(double)> dense;
+    for (Index done = 0; done < std::ssize(values); done += chunk) {
+        const Index count = std::min(chunk, std::ssize(values) - done);
+        gather(*this, first + done, count, dense.data());
+        decode(dtype_, dense.data(), values.subspan(done, count));
     }
 }
 
@@ -192,14 +195,17 @@ void Tensor::write(Index first, std::span<const double> values) const {
         encode(dtype_, values, data() + (first * byte_size(dtype_)));
         return;
     }
-    for (const double value : values) {
-        set(first++, value);
+    alignas(double) std::array<std::byte, chunk * sizeof(double)> dense;
+    for (Index done = 0; done < std::ssize(values); done += chunk) {
+        const Index count = std::min(chunk, std::ssize(values) - done);
+        encode(dtype_, values.subspan(done, count), dense.data());
+        scatter(dense.data(), first + done, count, *this);
     }
 }
 
 std::vector<double> Tensor::values() const {
     std::vector<double> all(size());
-    contiguous().read(0, all);
+    read(0, all);
     return all;
 }
 
@@ -223,12 +229,11 @@ Tensor Tensor::to(DType dtype) const {
     if (dtype == dtype_) {
         return clone();
     }
-    const Tensor source = contiguous();
     const Tensor target(dtype, shape_);
     parallel_ranges(size(), chunk, [&](Index begin, Index end) {
         std::array<double, chunk> buffer;
         const std::span values = std::span(buffer).first(end - begin);
-        source.read(begin, values);
+        read(begin, values);
         target.write(begin, values);
     });
     return target;

@@ -108,3 +108,40 @@ TEST_CASE("fp32 arithmetic stays within the worst-case bound, and near the predi
         CHECK(in_deviations > 0.05);
     }
 }
+
+TEST_CASE("any window of a large tensor holds its elements, whatever the strides and the dtype") {
+    const Arithmetic tracked = Arithmetic::tracked({DType::fp64, {}, true});
+    for (const DType dtype : floating_dtypes) {
+        const Tensor storage = drawn(dtype, {700000}, -1, 1, 3);
+        for (const Shape& strides : {Shape{333, 1}, Shape{667, 2}, Shape{1, 900}, Shape{0, 3}}) {
+            const Tensor tensor(storage, {900, 333}, strides, 1);
+            std::vector<double> expected;
+            for (Index i = Index{207} * 333; i < Index{607} * 333; ++i) {
+                expected.push_back(tensor.at(i));
+            }
+            for (const Arithmetic* arithmetic : {&Arithmetic::plain(dtype), &tracked}) {
+                const Array flat =
+                    reshape(slice(arithmetic->load(tensor), 0, 200, 650), {650 * 333});
+                const Array window = slice(flat, 0, 7 * 333, 400 * 333);
+                CHECK(window.values() == expected);
+                CHECK(slice(flat, 0, 7 * 333 + 5, 1).values()[0] == expected[5]);
+
+                const Tensor target(Tensor(dtype, {400000}), {400, 333}, {667, 2}, 1);
+                store(window, target);
+                CHECK(target.clone().values() == expected);
+            }
+        }
+    }
+}
+
+TEST_CASE("a bias adds the same errors to a large product as to some of its rows") {
+    const Arithmetic tracked = Arithmetic::tracked({DType::bf16, {}, true});
+    const Array product = matmul(tracked.load(drawn(DType::bf16, {700, 9}, -1, 1, 1)),
+                                 tracked.load(drawn(DType::bf16, {9, 100}, -1, 1, 2)));
+    const Array bias = tracked.load(drawn(DType::bf16, {100}, -1, 1, 3));
+    const Array whole = add_to_product(product, bias, 9);
+    const Array part = add_to_product(slice(product, 0, 650, 50), bias, 9);
+    CHECK(slice(whole, 0, 650, 50).values() == part.values());
+    CHECK(slice(whole, 0, 650, 50).radii() == part.radii());
+    CHECK(whole.body().lineage.fewest_sums == 700 * 100);
+}

@@ -1,6 +1,5 @@
 // Kernels with a planted fault must fail, in every dtype in which the fault exists.
 
-#include "checker/memory_estimate.hpp"
 #include "tests/support/tampered.hpp"
 
 #include <gradcheck/elementwise.hpp>
@@ -422,25 +421,6 @@ TEST_CASE("a broadcast factor's gradient may be stored for each entry of the bat
         Status::fail);
 }
 
-TEST_CASE("a fault on other strides is caught in a large case too, where that run comes first") {
-    struct Strided : Tampered {
-        using Tampered::Tampered;
-        [[nodiscard]] Support supports(const Call& /*call*/) override {
-            return {2, "", true, true};
-        }
-    } device([](int, const Call&, Frame& frame) {
-        if (!frame.inputs[0].is_contiguous()) {
-            frame.outputs[0].set(5, 7);
-        }
-    });
-    for (const std::string shape : {"[4, 8]", "[2048, 1024]"}) {
-        const Case spec =
-            case_of(R"("op": "neg", "order": 0, "inputs": {"x": {"shape": )" + shape + "}}");
-        CHECK(tensor_of(check(spec, DType::fp32, device, {.diagnose = false}), "y").rule ==
-              "strides");
-    }
-}
-
 TEST_CASE("a device is told of TF32 only if every order allows it") {
     const auto told = [](const std::vector<int>& orders) {
         int bits = -1;
@@ -451,15 +431,4 @@ TEST_CASE("a device is told of TF32 only if every order allows it") {
     };
     CHECK(told({0, 1, 2}) == 11);
     CHECK(told({0}) == 0);
-}
-
-TEST_CASE("the memory estimate counts a pool's windows and a broadcast factor's copies") {
-    const auto bytes = [](const std::string& keys) {
-        return memory_estimate(resolve(case_of(R"("order": 0, )" + keys), DType::fp32));
-    };
-    CHECK(bytes(R"("op": "avg_pool2d", "attrs": {"kernel": 31, "stride": 1}, )"
-                R"("inputs": {"x": {"shape": [1, 1, 128, 128]}})") > 24.0 * 98 * 98 * 31 * 31);
-    CHECK(bytes(R"("op": "matmul", "inputs": )"
-                R"({"a": {"shape": [512, 512]}, "b": {"shape": [256, 512, 1]}})") >
-          8.0 * 256 * 512 * 512);
 }

@@ -1,1 +1,1 @@
-unit_tests += {'core': files('rounding_test.cpp')}
+unit_tests += {'core': files('parallel_test.cpp', 'rounding_test.cpp')}
