@@ -176,12 +176,12 @@ Reference reference(const Case& spec, DType dtype, const CheckOptions& options) 
     const Standard standard = standard_for(spec, call, tier_policy(Tier::strict), {}, true);
     Frame frame = with_room_for_results(data.frame, call);
     try {
-        const Confirmed confirmed =
+        const Confirmation confirmation =
             confirm_oracle(spec, oracle, standard.precisions, standard.fused);
         for (int order = 0; order <= call.order; ++order) {
             for (const Truth& truth :
                  oracle.truths(order, standard.precisions[order], standard.fused)) {
-                confirm_sample(spec, oracle, truth, confirmed);
+                confirm_samples(confirmation, oracle, truth);
                 store(truth.storage, list_of(frame, truth.slot)[truth.slot.operand] =
                                          Tensor(DType::fp64, truth.slot.shape));
             }

@@ -62,13 +62,26 @@ bool confirm_whole(PreciseOracle& oracle, std::span<const Precision> precisions,
     return true;
 }
 
-bool confirm_within(const PreciseOracle& oracle, const Truth& truth, Index position, Index most) {
+/// Of each tensor, the last element, where a tile's tail is, and one at random.
+std::vector<Confirmation::Sample> define_samples(const Case& spec, const PreciseOracle& oracle,
+                                                 Index orders, Index most) {
     const Frame frame = oracle.frame_with_draws();
-    const auto defined = define_element(oracle.call(), frame, truth.slot, position, most);
-    if (defined) {
-        require_agreement(oracle.call(), frame, truth, position, *defined);
+    std::vector<Confirmation::Sample> samples;
+    const auto add = [&](const Slot& slot, Index position) {
+        const auto defined = define_element(oracle.call(), frame, slot, position, most);
+        if (defined) {
+            samples.push_back({slot.name, position, *defined});
+        }
+        return defined.has_value();
+    };
+    for (const Slot& slot : slots(oracle.call())) {
+        const Index size = element_count(slot.shape);
+        if (slot.order < orders && size > 0 && add(slot, size - 1)) {
+            const std::uint64_t bits = random_bits(substream(stable_hash(spec.id), slot.name), 0);
+            add(slot, static_cast<Index>(bits % size));
+        }
     }
-    return defined.has_value();
+    return samples;
 }
 
 bool confirm_shrunken(const Case& spec, const Call& original, std::span<const Precision> precisions,
@@ -94,27 +107,29 @@ bool confirm_shrunken(const Case& spec, const Call& original, std::span<const Pr
 
 } // namespace
 
-Confirmed confirm_oracle(const Case& spec, PreciseOracle& oracle,
-                         std::span<const Precision> precisions, bool fused) {
+Confirmation confirm_oracle(const Case& spec, PreciseOracle& oracle,
+                            std::span<const Precision> precisions, bool fused) {
     if (confirm_whole(oracle, precisions, fused, whole_case_cost)) {
-        return Confirmed::whole;
+        return {.whole = true};
     }
     // The 50-digit work is serial, so it runs beside the oracle's.
-    bool shrank = false;
+    Confirmation confirmation;
     run_beside([&] { oracle.truths(0, precisions[0], fused); },
-               [&] { shrank = confirm_shrunken(spec, oracle.call(), precisions, fused); });
-    return shrank ? Confirmed::shrunken_copy : Confirmed::none;
+               [&] {
+                   const bool shrank = confirm_shrunken(spec, oracle.call(), precisions, fused);
+                   confirmation.samples = define_samples(spec, oracle, std::ssize(precisions),
+                                                         shrank ? sample_cost : element_cost / 16);
+               });
+    return confirmation;
 }
 
-void confirm_sample(const Case& spec, const PreciseOracle& oracle, const Truth& truth,
-                    Confirmed confirmed) {
-    const Index most = confirmed == Confirmed::none ? element_cost / 16 : sample_cost;
-    const Index size = element_count(truth.slot.shape);
-    // The last element, where a tile's tail is, and one at random.
-    if (confirmed != Confirmed::whole && size > 0 &&
-        confirm_within(oracle, truth, size - 1, most)) {
-        const std::uint64_t bits = random_bits(substream(stable_hash(spec.id), truth.slot.name), 0);
-        confirm_within(oracle, truth, static_cast<Index>(bits % size), most);
+void confirm_samples(const Confirmation& confirmation, const PreciseOracle& oracle,
+                     const Truth& truth) {
+    for (const Confirmation::Sample& sample : confirmation.samples) {
+        if (sample.tensor == truth.slot.name) {
+            require_agreement(oracle.call(), oracle.frame_with_draws(), truth, sample.position,
+                              sample.defined);
+        }
     }
 }
 
@@ -137,7 +152,12 @@ bool is_defined(const PreciseOracle& oracle, const Truth& truth, Index position)
 }
 
 bool confirm_element(const PreciseOracle& oracle, const Truth& truth, Index position) {
-    return confirm_within(oracle, truth, position, element_cost);
+    const Frame frame = oracle.frame_with_draws();
+    const auto defined = define_element(oracle.call(), frame, truth.slot, position, element_cost);
+    if (defined) {
+        require_agreement(oracle.call(), frame, truth, position, *defined);
+    }
+    return defined.has_value();
 }
 
 } // namespace gradcheck

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "checker/precise.hpp"
+#include "scalar/double_double.hpp"
 
 #include <stdexcept>
 
@@ -15,17 +16,25 @@ class OracleFault : public std::runtime_error {
     using std::runtime_error::runtime_error;
 };
 
-/// Of which case every element was confirmed.
-enum class Confirmed : std::uint8_t { none, shrunken_copy, whole };
+struct Confirmation {
+    struct Sample {
+        std::string tensor;
+        Index position;
+        DoubleDouble defined;
+    };
+
+    bool whole = false;          ///< Every element of the case itself was confirmed.
+    std::vector<Sample> samples; ///< Otherwise, what a few of them must be.
+};
 
 /// Confirms every element of a small case, or else of a shrunken copy. `precisions` is by order,
 /// and says how many orders there are. Throws OracleFault, as do the others.
-Confirmed confirm_oracle(const Case& spec, PreciseOracle& oracle,
-                         std::span<const Precision> precisions, bool fused);
+Confirmation confirm_oracle(const Case& spec, PreciseOracle& oracle,
+                            std::span<const Precision> precisions, bool fused);
 
-/// Confirms a sample of the case's own elements, unless that was done for all of them.
-void confirm_sample(const Case& spec, const PreciseOracle& oracle, const Truth& truth,
-                    Confirmed confirmed);
+/// Holds one of that oracle's tensors to the samples.
+void confirm_samples(const Confirmation& confirmation, const PreciseOracle& oracle,
+                     const Truth& truth);
 
 /// Confirms one element. Returns false if that would take more than a few seconds.
 bool confirm_element(const PreciseOracle& oracle, const Truth& truth, Index position);

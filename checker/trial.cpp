@@ -107,7 +107,7 @@ TensorResult Trial::judge_tensor(PreciseOracle& oracle, const Truth& truth, cons
     verdict.longest_sum = truth.lineage.longest_sum;
     verdict.fewest_sums =
         !data_.independent.at(order) && is_repetitive(data_.frame) ? 0 : truth.lineage.fewest_sums;
-    if (verdict.status == Status::fail && confirmed_ != Confirmed::whole &&
+    if (verdict.status == Status::fail && !confirmation_.whole &&
         !confirm_element(oracle, truth, ravel(verdict.worst[0].index, verdict.shape))) {
         verdict.message += " (the worst is too costly to confirm at 50 digits; a smaller "
                            "copy of the case was)";
@@ -129,7 +129,7 @@ std::vector<TensorResult> Trial::judge(const Frame& got, int order, const Standa
     }
     const bool confirms = order > confirmed_order_;
     if (confirms) {
-        confirmed_ = confirm_oracle(
+        confirmation_ = confirm_oracle(
             *spec_, *oracle, std::span(standard.precisions).first(order + 1), standard.fused);
     }
     for (int pass = 0; pass <= order; ++pass) {
@@ -138,7 +138,7 @@ std::vector<TensorResult> Trial::judge(const Frame& got, int order, const Standa
         std::vector<TensorResult> verdicts;
         for (const Truth& truth : truths) {
             if (confirms) {
-                confirm_sample(*spec_, *oracle, truth, confirmed_);
+                confirm_samples(confirmation_, *oracle, truth);
             }
             verdicts.push_back(got[truth.slot]
                                    ? judge_tensor(*oracle, truth, got[truth.slot], standard)

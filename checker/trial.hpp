@@ -45,7 +45,7 @@ class Trial {
     /// Nothing is confirmed at 50 digits from now on.
     void trust_oracle() {
         confirmed_order_ = call_.order;
-        confirmed_ = Confirmed::whole;
+        confirmation_.whole = true;
     }
 
   private:
@@ -58,7 +58,7 @@ class Trial {
     std::optional<PreciseOracle> oracle_;
     std::vector<Drawn> draws_;
     int confirmed_order_ = -1;
-    Confirmed confirmed_ = Confirmed::none;
+    Confirmation confirmation_;
 };
 
 } // namespace gradcheck

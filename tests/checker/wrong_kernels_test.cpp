@@ -397,6 +397,22 @@ TEST_CASE("a bug in an op's analytic kernels is the checker's own error, at any 
     }
 }
 
+TEST_CASE("so is a bug that only the last block of a large tensor has") {
+    register_op(std::make_shared<UnaryOp>(Unary{
+        .name = "square_with_a_bad_tail",
+        .definition = [](Real x, const Call&) { return x * x; },
+        .value = [](const Array& x, const Call&) { return square(x); },
+        .slope =
+            [](const Array& x, const Call& call) {
+                const bool tail = element_count(call.shape("x")) == 300000 && x.size() < 4096;
+                return x * (tail ? 2.001 : 2);
+            },
+    }));
+    const Case spec = case_of(
+        R"("op": "square_with_a_bad_tail", "order": 1, "inputs": {"x": {"shape": [300, 1000]}})");
+    CHECK(check(spec, DType::fp32, *cpu_device()).checker_error);
+}
+
 TEST_CASE("a broadcast factor's gradient may be stored for each entry of the batch") {
     const Case spec = case_of(R"("op": "matmul", "order": 1, "wrt": ["b"], "inputs": )"
                               R"({"a": {"shape": [2, 30000, 8]}, "b": {"shape": [1, 8, 8]}})");
