@@ -40,19 +40,30 @@ const std::vector<Truth>& PreciseOracle::truths(int order, const Precision& prec
     Pass& pass = passes_.emplace_back(
         Pass{order, precision, fused,
              Arithmetic::tracked({call_.dtype, precision, statistical, fused})});
+    pass.truths = evaluate(pass.arithmetic, order, data_.frame.directions);
+    return pass.truths;
+}
+
+std::vector<Truth> PreciseOracle::evaluate(const Arithmetic& arithmetic, int order,
+                                           const Tensors& directions) const {
     Arrays draws;
     for (const Drawn& drawn : draws_) {
-        const Array like = pass.arithmetic.load(drawn.values);
+        const Array like = arithmetic.load(drawn.values);
         const Array known =
             drawn.slack.empty() ? like : exact(like, like.shape(), like.values(), drawn.slack);
         draws.push_back(drawn.rounded ? stored(known) : known);
     }
-    const Arrays arrays = run_kernels(pass.arithmetic, call_, order, data_.frame, draws);
-    for (const Slot& slot : slots_of_order(call_, order)) {
-        pass.truths.push_back(
-            truth_of(slot, arrays[pass.truths.size()], statistical, call_.nodes.empty()));
+    Call call = call_;
+    call.order = std::max(call.order, order);
+    Frame frame = data_.frame;
+    frame.directions = directions;
+    const Arrays arrays = run_kernels(arithmetic, call, order, frame, draws);
+    const bool statistical = arithmetic.model && arithmetic.model->statistical;
+    std::vector<Truth> truths;
+    for (const Slot& slot : slots_of_order(call, order)) {
+        truths.push_back(truth_of(slot, arrays[truths.size()], statistical, call.nodes.empty()));
     }
-    return pass.truths;
+    return truths;
 }
 
 Frame PreciseOracle::frame_with_draws() const {

@@ -18,6 +18,11 @@ class PreciseOracle {
     /// For each slot of that order. `fused`: a graph runs as one kernel. Kept for later calls.
     const std::vector<Truth>& truths(int order, const Precision& precision, bool fused = false);
 
+    /// The slots of one order, on other numbers or in other directions. `arithmetic` must outlive
+    /// them.
+    [[nodiscard]] std::vector<Truth> evaluate(const Arithmetic& arithmetic, int order,
+                                              const Tensors& directions) const;
+
     /// Frees what was kept.
     void forget() { passes_.clear(); }
 

@@ -1,6 +1,7 @@
 #include "checker/trial.hpp"
 
 #include "checker/exact_probes.hpp"
+#include "checker/graph_ties.hpp"
 #include "checker/non_finite.hpp"
 #include "checker/ties.hpp"
 
@@ -144,8 +145,10 @@ std::vector<TensorResult> Trial::judge(const Frame& got, int order, const Standa
                                    ? judge_tensor(*oracle, truth, got[truth.slot], standard)
                                    : TensorResult());
         }
-        if (pass == 1) {
+        if (pass == 1 && call_.nodes.empty()) {
             judge_ties(call_, got, truths, verdicts);
+        } else if (pass == 1) {
+            judge_graph_ties(*oracle, got, truths, verdicts);
         }
         std::copy_if(verdicts.begin(), verdicts.end(), std::back_inserter(results),
                      [](const TensorResult& verdict) { return !verdict.name.empty(); });

@@ -162,6 +162,9 @@ Array error_free(const Array& a);
 /// `primary`, with the largest error of it and of the customary other formulas for it. Those run
 /// in the oracle only, and count only where they are finite.
 Array either(const Array& primary, std::initializer_list<std::function<Array()>> customary);
+/// `a`, whose range of right values on a kink is cut to that of another formula for it. That one
+/// runs in the oracle only.
+Array narrowed(const Array& a, const std::function<Array()>& tighter);
 
 /// Runs `body` on blocks of the operands' common first axis, in cache and in parallel, and joins
 /// the blocks of its results. The first operand must be present. Every block gets the

@@ -144,10 +144,14 @@ SecondOrder BinaryOp::double_backward(const Call& call, const Named& in, const A
             const auto along = [&](Binary::Weighted first, const Array& direction) {
                 return direction ? first(direction, x[0], x[1]) : Array();
             };
+            const Array jvp =
+                add_to_product(along(formulas_.by_a, x[2]), along(formulas_.by_b, x[3]), 1);
+            // The shares of a tie add up to 1.
+            const auto shared = [&] { return along(formulas_.by_a, x[2] - x[3]) + x[3]; };
             return Arrays{
                 add_to_product(term(formulas_.by_aa, x[2], 0), term(formulas_.by_ab, x[3], 0), 1),
                 add_to_product(term(formulas_.by_ab, x[2], 1), term(formulas_.by_bb, x[3], 1), 1),
-                add_to_product(along(formulas_.by_a, x[2]), along(formulas_.by_b, x[3]), 1)};
+                formulas_.ties ? narrowed(jvp, shared) : jvp};
         });
     // Autograd divides first, and sums each input's share apart.
     const auto share = [&](Binary::Weighted first, const Array& direction) {

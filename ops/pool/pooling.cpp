@@ -161,7 +161,9 @@ class MaxPool : public Pool {
         const Windows w = windows_of(call);
         return {Named(call),
                 {Windows::by_planes({in["x"], v["x"]}, call.outputs[0].shape, [&](const Arrays& x) {
-                    return sum(shares(w, x[0]) * w.gather(x[1]), {2});
+                    const Array weights = shares(w, x[0]);
+                    const Array directions = w.gather(x[1]);
+                    return among_tied(sum(weights * directions, {2}), weights, directions);
                 })}};
     }
 

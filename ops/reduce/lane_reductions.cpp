@@ -55,7 +55,7 @@ class LaneReduction : public Op {
             by_rows({rows.matrix(in["x"]), rows.column(gy[0]), rows.matrix(v["x"])},
                     [&](const Arrays& block) {
                         return Arrays{block[1] * hessian_times(call, block[0], block[2]),
-                                      dot(gradient(call, block[0]), block[2], {1})};
+                                      along(call, block[0], block[2])};
                     });
         return {{call, {{"x", rows.restore(results[0])}}},
                 {reshape(results[1], call.outputs[0].shape)}};
@@ -85,6 +85,9 @@ class LaneReduction : public Op {
     [[nodiscard]] virtual Array gradient(const Call& call, const Array& x) const = 0;
     [[nodiscard]] virtual Array hessian_times(const Call& call, const Array& x,
                                               const Array& v) const = 0;
+    [[nodiscard]] virtual Array along(const Call& call, const Array& x, const Array& v) const {
+        return dot(gradient(call, x), v, {1});
+    }
 
   private:
     static Rows rows_of(const Call& call) {
@@ -124,6 +127,10 @@ class Max : public LaneReduction {
     }
     [[nodiscard]] Array gradient(const Call& /*call*/, const Array& x) const override {
         return shares_of_maximum(x);
+    }
+    [[nodiscard]] Array along(const Call& /*call*/, const Array& x, const Array& v) const override {
+        const Array shares = shares_of_maximum(x);
+        return among_tied(dot(shares, v, {1}), shares, v);
     }
     [[nodiscard]] Array hessian_times(const Call& /*call*/, const Array& /*x*/,
                                       const Array& /*v*/) const override {

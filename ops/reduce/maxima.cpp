@@ -35,6 +35,27 @@ Array shares_of_maximum(const Array& x, std::span<const Index> sources) {
     return exact(x, x.shape(), shares, slack);
 }
 
+Array among_tied(const Array& mean, const Array& shares, const Array& directions) {
+    return narrowed(mean, [&] {
+        const std::vector<double> centres = mean.values();
+        const std::vector<double> weights = shares.values();
+        const std::vector<double> values = directions.values();
+        std::vector<double> radii = directions.radii();
+        radii.resize(values.size());
+        std::vector<double> slack(centres.size());
+        const Index length = shares.size(-1);
+        for (Index i = 0; i < std::ssize(values); ++i) {
+            const double reach = std::abs(values[i] - centres[i / length]) + radii[i] +
+                                 0x1p-52 * std::abs(values[i]);
+            if (weights[i] > 0) {
+                slack[i / length] =
+                    std::max(slack[i / length], is_finite(reach) ? reach : infinity);
+            }
+        }
+        return exact(mean, mean.shape(), centres, slack);
+    });
+}
+
 Real define_maximum(const std::vector<Index>& positions, Terms& terms) {
     Real largest = -infinity;
     for (const Index& position : positions) {

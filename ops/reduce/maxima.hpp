@@ -9,6 +9,10 @@ namespace gradcheck {
 /// `sources`, which repeats over the elements, is negative, an element is padding and has no share.
 Array shares_of_maximum(const Array& x, std::span<const Index> sources = {});
 
+/// For kernels: `mean`, the sum of shares times directions along the last axis. However the ties
+/// share, it lies between the directions that they have.
+Array among_tied(const Array& mean, const Array& shares, const Array& directions);
+
 /// For definitions: the first of the largest of these elements of the first input, or a NaN.
 Real define_maximum(const std::vector<Index>& positions, Terms& terms);
 

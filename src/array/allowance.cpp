@@ -114,6 +114,22 @@ Array either(const Array& primary, std::initializer_list<std::function<Array()>>
     return finish(std::move(result));
 }
 
+Array narrowed(const Array& a, const std::function<Array()>& tighter) {
+    if (!a || !a.body().slack) {
+        return a;
+    }
+    Body result = a.body();
+    const Array other = broadcast_to(tighter(), result.shape);
+    const TrackedView view(other.body());
+    result.slack = tabulate(result.size, [v = elements(result.value), k = elements(result.slack),
+                                          y = *view, u = result.model()->storage.unit](Index i) {
+        const double apart = std::abs(y.v[i] - v[i]) + 0x1p-52 * std::abs(v[i]);
+        const double reach = (y.radius(i, false) + apart) * (1 + 4 * u);
+        return pick(reach < k[i], reach, k[i]);
+    });
+    return finish(std::move(result));
+}
+
 Array add_to_product(const Array& product, const Array& addend, Index terms) {
     if (!product || !addend) {
         return product + addend;

@@ -67,10 +67,14 @@ Array exact(const Array& like, const Shape& shape, std::span<const double> value
             std::span<const double> slack) {
     Body body = Body::blank(*like.body().arithmetic, shape);
     body.lineage.repeats = true;
+    const bool largest = body.model() != nullptr && body.model()->takes_largest;
     with_number(body, [&]<class T>(T) {
         each(body.size, [to = Numbers<T>(body), from = values.data()](Index i) {
             to.set(i, static_cast<T>(from[i]));
         });
+        for (Index i = 0; largest && i < std::ssize(slack); ++i) {
+            Numbers<T>(body).set(i, static_cast<T>(values[i] + std::copysign(slack[i], values[i])));
+        }
     });
     if (body.model() != nullptr &&
         std::any_of(slack.begin(), slack.end(), [](double k) { return k != 0; })) {

@@ -61,7 +61,9 @@ Shape common_shape(const Array& x, const Array& a, const Array& b) {
 void admit_both(Body& result, Index i, const Body& a, const Body& b, Tracked x, Tracked y) {
     double fine_gap = 0; // Double-doubles may differ although their fp64 values do not.
     with_number(result, [&]<class T>(T) {
-        Numbers<T>(result).set(i, Numbers<T>(a)[i] * T(0.5) + Numbers<T>(b)[i] * T(0.5));
+        const T middle = Numbers<T>(a)[i] * T(0.5) + Numbers<T>(b)[i] * T(0.5);
+        const T largest = Numbers<T>(std::abs(x.v[i]) > std::abs(y.v[i]) ? a : b)[i];
+        Numbers<T>(result).set(i, result.model()->takes_largest ? largest : middle);
         fine_gap = std::abs(DoubleDouble(Numbers<T>(a)[i] - Numbers<T>(b)[i]).high);
     });
     // Rounded outward, since the two ends come here as fp64 and must both stay inside.

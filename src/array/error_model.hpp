@@ -69,6 +69,8 @@ struct ErrorModel {
     double library;      ///< A library function's relative error.
     double drift;        ///< Of a truncating accumulator: its mean relative loss for each term.
     double partial_sums; ///< How many are rounded to storage.
+    /// On a kink or a tie, take the largest right value, so that the errors cover every choice.
+    bool takes_largest = false;
 
     /// The accumulator's errors in any order of summation. The variance is that of the serial
     /// order, whose partial sums are the largest.

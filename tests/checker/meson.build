@@ -1,5 +1,5 @@
 unit_tests += {'fd': files('fd_test.cpp')}
 unit_tests += {'jobs': files('jobs_test.cpp')}
-unit_tests += {'wrong_kernels': files('large_cases_test.cpp', 'special_values_test.cpp', 'wrong_kernels_test.cpp')}
+unit_tests += {'wrong_kernels': files('large_cases_test.cpp', 'special_values_test.cpp', 'ties_test.cpp', 'wrong_kernels_test.cpp')}
 unit_tests += {'diagnosis': files('diagnosis_test.cpp')}
 unit_tests += {'explore': files('explore_test.cpp')}
