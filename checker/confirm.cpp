@@ -8,6 +8,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 
 namespace gradcheck {
 namespace {
@@ -145,10 +146,24 @@ bool all_finite(const Frame& frame) {
     return true;
 }
 
-bool is_defined(const PreciseOracle& oracle, const Truth& truth, Index position) {
-    const auto defined = define_element(oracle.call(), oracle.frame_with_draws(), truth.slot,
-                                        position, element_cost);
-    return defined && is_finite(defined->high);
+std::vector<Index> possibly_finite(const PreciseOracle& oracle, const Truth& truth,
+                                   std::vector<Index> positions) {
+    const Frame frame = oracle.frame_with_draws();
+    const Index others = std::min<Index>(std::ssize(positions) - 1, 64);
+    std::set<Index> undefined;
+    for (Index k = 0; k <= others; ++k) {
+        const Index position = positions[k == 0 ? 0 : k * (std::ssize(positions) - 1) / others];
+        const auto defined = define_element(oracle.call(), frame, truth.slot, position,
+                                            k == 0 ? element_cost : element_cost / others);
+        if (k == 0 && !(defined && is_finite(defined->high))) {
+            return {};
+        }
+        if (defined && !is_finite(defined->high)) {
+            undefined.insert(position);
+        }
+    }
+    std::erase_if(positions, [&](Index position) { return undefined.contains(position); });
+    return positions;
 }
 
 bool confirm_element(const PreciseOracle& oracle, const Truth& truth, Index position) {

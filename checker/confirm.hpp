@@ -39,8 +39,11 @@ void confirm_samples(const Confirmation& confirmation, const PreciseOracle& orac
 /// Confirms one element. Returns false if that would take more than a few seconds.
 bool confirm_element(const PreciseOracle& oracle, const Truth& truth, Index position);
 
-/// Whether the definition gives that element a finite value, within the same time.
-bool is_defined(const PreciseOracle& oracle, const Truth& truth, Index position);
+/// Those of these elements to which the definition may give a finite value. It is asked about the
+/// first, and in as much time again about 64 others, evenly spread. None unless the first is
+/// finite.
+std::vector<Index> possibly_finite(const PreciseOracle& oracle, const Truth& truth,
+                                   std::vector<Index> positions);
 
 /// Of the inputs, upstream gradients and directions.
 bool all_finite(const Frame& frame);

@@ -169,6 +169,11 @@ Tensor make_tensor(const TensorSpec& spec, const Operand& operand, std::uint64_t
     return Tensor(draw_tensor(law, operand.dtype, row, stream), operand.shape, strides, 0).clone();
 }
 
+TensorSpec cotangent_spec(const std::map<std::string, TensorSpec>& given, const std::string& name) {
+    const auto found = given.find(given.contains(name) ? name : name.substr(0, name.find('[')));
+    return found == given.end() ? TensorSpec{} : found->second;
+}
+
 Data draw_data(const Case& spec, const Call& call, std::uint64_t seed, int attempt) {
     const std::uint64_t root =
         substream(substream(substream(stable_hash(spec.id), spec.seed), seed),
@@ -190,10 +195,7 @@ Data draw_data(const Case& spec, const Call& call, std::uint64_t seed, int attem
             if (!operands[i].differentiated) {
                 continue;
             }
-            const std::string& own = operands[i].name;
-            // "y" stands for each of y[0], y[1], ..., where only a device knows how many there are.
-            const auto found = given.find(given.contains(own) ? own : own.substr(0, own.find('[')));
-            const TensorSpec tensor = found == given.end() ? TensorSpec{} : found->second;
+            const TensorSpec tensor = cotangent_spec(given, operands[i].name);
             tensors[i] = make(tensor, cotangent_of(operands[i], tensor, order), order);
         }
         return tensors;

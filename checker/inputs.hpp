@@ -28,6 +28,10 @@ Case with_given_data(Case spec, const Call& call, const Frame& frame);
 /// The part of the case that describes one of its call's inputs.
 TensorSpec& input_spec(Case& spec, const Operand& operand);
 
+/// What the case says of an upstream gradient or a direction; by default, nothing. "y" stands for
+/// each of y[0], y[1], ..., where only a device knows how many there are.
+TensorSpec cotangent_spec(const std::map<std::string, TensorSpec>& given, const std::string& name);
+
 /// The tensor that `spec` describes. `stream` picks the random numbers.
 Tensor make_tensor(const TensorSpec& spec, const Operand& operand, std::uint64_t stream);
 

@@ -111,7 +111,7 @@ void set_aside_split_overflow(const Truth& truth, const Tensor& got, TensorResul
 }
 
 /// The analytic kernels multiply some terms by zero that the definition skips, which matters if
-/// they are not finite. The definition is asked about the first such element only.
+/// they are not finite.
 void set_aside_masked_non_finite(const PreciseOracle& oracle, const Truth& truth, const Tensor& got,
                                  TensorResult& verdict) {
     std::vector<Index> unjudged;
@@ -120,9 +120,8 @@ void set_aside_masked_non_finite(const PreciseOracle& oracle, const Truth& truth
             unjudged.push_back(i);
         }
     }
-    if (!unjudged.empty() && !all_finite(oracle.frame_with_draws()) &&
-        is_defined(oracle, truth, unjudged[0])) {
-        set_aside(unjudged, truth, got,
+    if (!unjudged.empty() && !all_finite(oracle.frame_with_draws())) {
+        set_aside(possibly_finite(oracle, truth, std::move(unjudged)), truth, got,
                   "depend on whether a masked or padded term is skipped or multiplied by zero",
                   verdict);
     }

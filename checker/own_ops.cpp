@@ -1,5 +1,7 @@
 #include "checker/own_ops.hpp"
 
+#include "checker/inputs.hpp"
+
 #include <gradcheck/rules.hpp>
 
 #include <fmt/core.h>
@@ -18,10 +20,7 @@ Call with_outputs_from(Device& device, const Case& spec, Call call) {
         Operand& output = add_output(
             call, shape, shapes.size() == 1 ? "y" : fmt::format("y[{}]", call.outputs.size()));
         output.differentiated = call.order > 0;
-        if (const auto given = spec.grad_outputs.find(output.name);
-            given != spec.grad_outputs.end()) {
-            output.memory = given->second.memory;
-        }
+        output.memory = cotangent_spec(spec.grad_outputs, output.name).memory;
     }
     for (const auto& given : spec.grad_outputs) {
         if (given.first != "y" &&

@@ -82,6 +82,18 @@ TEST_CASE("an infinite weight may be skipped over the padding, and nowhere else"
     CHECK(padded(R"([[[3, 3, "inf"]]])") == Status::fail);
 }
 
+TEST_CASE("a NaN that is skipped over the padding does not excuse one that is lost later") {
+    const auto padded = [](const std::string& y) {
+        return recorded(R"("op": "conv1d", "dtypes": ["fp32"], "attrs": {"padding": 1}, "inputs": )"
+                        R"({"x": {"values": [[[1, 1, 1]]]}, "w": {"values": [[["nan", 1, 2]]]}}, )"
+                        R"("recorded": {"y": {"values": )" +
+                        y + "}}");
+    };
+    CHECK(padded(R"([[[3, "nan", "nan"]]])") == Status::inconclusive);
+    CHECK(padded(R"([[[3, "nan", 1]]])") == Status::fail);
+    CHECK(padded(R"([[[3, 3, "nan"]]])") == Status::fail);
+}
+
 TEST_CASE("an infinite score makes a softmax NaN, and a log-sum-exp infinite") {
     const std::string row = R"("dtypes": ["fp32"], "inputs": {"x": {"values": ["inf", 1, 2]}}, )";
     CHECK(recorded(row +

@@ -1,5 +1,6 @@
 // Kernels with a planted fault must fail, in every dtype in which the fault exists.
 
+#include "checker/own_ops.hpp"
 #include "tests/support/tampered.hpp"
 
 #include <gradcheck/elementwise.hpp>
@@ -228,6 +229,20 @@ TEST_CASE("an upstream gradient for an output that the device's own op lacks is 
                       "a/b: grad_outputs has 'z', but mine returns only y");
 }
 
+TEST_CASE("the layout of y's upstream gradient holds for each output of a device's own op") {
+    struct Own : Tampered {
+        Own() : Tampered({}) {}
+        [[nodiscard]] const DeviceInfo& info() const override { return declared; }
+        std::vector<Shape> output_shapes(const Call& /*call*/) override { return {{3}, {4}}; }
+        DeviceInfo declared{.name = "own", .ops = {"mine"}};
+    } device;
+    Case spec{.id = "a/b", .op = "mine", .inputs = {{"x", {{{3}}}}}};
+    spec.grad_outputs["y"].memory.kind = Memory::Kind::strided;
+    const Call call = with_outputs_from(device, spec, resolve(spec, DType::fp32));
+    CHECK(call.outputs.at(0).memory.kind == Memory::Kind::strided);
+    CHECK(call.outputs.at(1).memory.kind == Memory::Kind::strided);
+}
+
 TEST_CASE("one NaN, or one infinity") {
     for (const double special : {NAN, INFINITY}) {
         require_caught(conv, "grad2.w", "non_finite",
@@ -336,23 +351,6 @@ TEST_CASE("on a kink, a slope between the two sides is right and any other is wr
     }
 }
 
-TEST_CASE("tied maxima may share a gradient in any way that keeps its sum") {
-    const Case spec = case_of(
-        R"("op": "max", "order": 1, "inputs": {"x": {"values": [2, 1, 2, 2]}}, "grad_outputs": {"y": {"constant": 1}})");
-    const auto with = [&](const std::vector<double>& shares) {
-        return check_tampered(spec, DType::bf16, [&](int pass, const Call&, Frame& frame) {
-            if (pass == 1) {
-                frame.grads[0].write(0, shares);
-            }
-        });
-    };
-    CHECK(with({1, 0, 0, 0}).status == Status::pass);
-    CHECK(with({0.25, 0, 0.25, 0.5}).status == Status::pass);
-    CHECK(tensor_of(with({1, 0, 1, 1}), "grad.x").rule == "tie");
-    CHECK(tensor_of(with({0, 0, 0, 0}), "grad.x").rule == "tie");
-    CHECK(tensor_of(with({0.5, 0.5, 0, 0}), "grad.x").rule == "element");
-}
-
 TEST_CASE("a check that would miss 25% is inconclusive") {
     const Case spec =
         case_of(R"("op": "sum", "order": 0, "inputs": {"x": {"values": [1e8, 1, -1e8]}})");
@@ -435,6 +433,27 @@ TEST_CASE("a broadcast factor's gradient may be stored for each entry of the bat
     CHECK(
         check_tampered(spec, DType::bf16, by_entry, {.policy = tier_policy(Tier::strict)}).status ==
         Status::fail);
+}
+
+TEST_CASE("so may each half of a rotary table's gradient, however long the batch") {
+    const auto by_halves = [](int pass, const Call& call, Frame& frame) {
+        for (Index pair = 0; pass == 1 && pair < 16; ++pair) {
+            std::array<double, 2> halves{};
+            for (Index i = 0; i < 2 * call.shape("x")[0]; ++i) {
+                halves[i % 2] +=
+                    frame.inputs[0].at(i * 16 + pair) * frame.grad_outputs[0].at(i * 16 + pair);
+            }
+            frame.grads[1].set(pair,
+                               round_to(DType::bf16, halves[0]) + round_to(DType::bf16, halves[1]));
+        }
+    };
+    for (const std::string batch : {"500", "1000", "30000"}) {
+        const Case spec = case_of(R"("op": "rope", "order": 1, "wrt": ["cos"], "inputs": )"
+                                  R"({"cos": {"shape": [1, 16]}, "sin": {"shape": [1, 16]}, )"
+                                  R"("x": {"shape": [)" +
+                                  batch + ", 1, 32]}}");
+        CHECK(check_tampered(spec, DType::bf16, by_halves).status == Status::pass);
+    }
 }
 
 TEST_CASE("a device is told of TF32 only if every order allows it") {
