@@ -23,26 +23,29 @@ bool can_tie(const Node& node) {
     return !node.call.definition->ties(node.call, zeros).empty();
 }
 
-/// An element of a gradient that has a range of right values, and is not in the middle of it.
-struct Departure {
+/// An element of a gradient that has a range of right values.
+struct Free {
     std::size_t slot;
     Index position;
-    double distance;
+    double middle;
+    double distance; ///< Of the device's value from the middle; 0 if rounding explains it.
 };
 
-std::vector<Departure> departures(const Frame& got, std::span<const Truth> truths,
-                                  std::span<const TensorResult> results) {
-    std::vector<Departure> found;
+std::vector<Free> free_elements(const Frame& got, std::span<const Truth> truths,
+                                std::span<const TensorResult> results) {
+    std::vector<Free> found;
     for (std::size_t slot = 0; slot < truths.size(); ++slot) {
-        const Truth& truth = truths[slot];
-        const Expected& expected = truth.expected;
+        const Expected& expected = truths[slot].expected;
+        const Tensor& gradient = got[truths[slot].slot];
         for (Index i = 0; results[slot].on_kink > 0 && i < std::ssize(expected.slack); ++i) {
-            const double distance =
-                expected.slack[i] > 0 ? got[truth.slot].at(i) - expected.value[i] : 0;
-            if (is_finite(distance) &&
-                std::abs(distance) > 2 * entry(expected.worst, i) +
-                                         ulp(got[truth.slot].dtype(), expected.value[i])) {
-                found.push_back({slot, i, distance});
+            if (expected.slack[i] == 0) {
+                continue;
+            }
+            const double middle = expected.value[i];
+            const double distance = gradient.at(i) - middle;
+            const double noise = 2 * entry(expected.worst, i) + ulp(gradient.dtype(), middle);
+            if (is_finite(distance)) {
+                found.push_back({slot, i, middle, std::abs(distance) > noise ? distance : 0});
             }
         }
     }
@@ -79,54 +82,77 @@ double rounding_of(const Truth& truth, const Tensor& got, const Precision& preci
     return judge_element(truth.slot, got, rounding_only, precision, i).budget;
 }
 
+/// How far <g, v> lies from the middle of its range, over how far it may, with v the device's
+/// distances; if that is at most 1, with a v that moves tied inputs together. NaN if it is unknown.
+double range_used(const PreciseOracle& oracle, const Frame& got, std::span<const Truth> truths,
+                  const Precision& precision, std::span<const Free> elements, double farthest) {
+    // The model of a graph that runs node by node is the looser one, so it serves for both.
+    const ErrorModel model(oracle.call().dtype, precision, false);
+    Arithmetic on_largest = Arithmetic::tracked(model);
+    on_largest.model->takes_largest = true;
+    const std::vector<Truth> largest = oracle.evaluate(on_largest, 1, {});
+    const auto along = [&](const auto& direction_of) {
+        Tensors directions(got.inputs.size());
+        for (const Truth& truth : truths) {
+            directions[truth.slot.operand] = Tensor::filled(DType::fp64, truth.slot.shape, 0);
+        }
+        DoubleDouble projection;
+        double rounding = 0;
+        for (const Free& element : elements) {
+            const Truth& truth = truths[element.slot];
+            const Tensor& gradient = got[truth.slot];
+            const Index i = element.position;
+            if (const double v = direction_of(element); v != 0) {
+                directions[truth.slot.operand].set(i, v);
+                projection += DoubleDouble(gradient.at(i)) * DoubleDouble(v);
+                rounding += std::abs(v) *
+                            std::max(rounding_of(truth, gradient, precision, i),
+                                     rounding_of(largest[element.slot], gradient, precision, i));
+            }
+        }
+        const Range range = range_along(oracle, model, directions);
+        const double excess = std::abs((projection - range.middle).high);
+        return is_finite(excess + range.radius + rounding)
+                   ? excess / (range.radius + rounding + 0x1p-1022)
+                   : std::nan("");
+    };
+    const double apart = along([&](const Free& it) { return it.distance / farthest; });
+    if (apart > 1 || std::isnan(apart)) {
+        return apart;
+    }
+    return along([](const Free& it) { return it.middle > 0 ? 1 : it.middle < 0 ? -1 : 0; });
+}
+
 } // namespace
 
 void judge_graph_ties(const PreciseOracle& oracle, const Frame& got, std::span<const Truth> truths,
                       std::span<TensorResult> results) {
-    const Call& graph = oracle.call();
     if (std::ranges::find(results, Status::fail, &TensorResult::status) != results.end()) {
         return;
     }
-    const std::vector<Departure> departed = departures(got, truths, results);
-    if (departed.empty() || std::ranges::none_of(graph.nodes, can_tie)) {
+    const std::vector<Free> elements = free_elements(got, truths, results);
+    const auto farthest = std::ranges::max_element(
+        elements, {}, [](const Free& it) { return std::abs(it.distance); });
+    if (farthest == elements.end() || farthest->distance == 0 ||
+        std::ranges::none_of(oracle.call().nodes, can_tie)) {
         return;
     }
-    const Departure& farthest = *std::ranges::max_element(
-        departed, {}, [](const Departure& it) { return std::abs(it.distance); });
-    TensorResult& result = results[farthest.slot];
-
-    Tensors directions(graph.inputs.size());
-    for (const Truth& truth : truths) {
-        directions[truth.slot.operand] = Tensor::filled(DType::fp64, truth.slot.shape, 0);
-    }
-    // The model of a graph that runs node by node is the looser one, so it serves for both.
-    ErrorModel model(graph.dtype, result.precision, false);
-    model.takes_largest = true;
-    const Arithmetic on_largest = Arithmetic::tracked(model);
-    DoubleDouble projection;
-    double rounding = 0;
-    for (const std::vector<Truth> largest = oracle.evaluate(on_largest, 1, {});
-         const auto& [slot, position, distance] : departed) {
-        const Tensor& gradient = got[truths[slot].slot];
-        const double v = distance / std::abs(farthest.distance);
-        directions[truths[slot].slot.operand].set(position, v);
-        projection += DoubleDouble(gradient.at(position)) * DoubleDouble(v);
-        rounding += std::abs(v) *
-                    std::max(rounding_of(truths[slot], gradient, result.precision, position),
-                             rounding_of(largest[slot], gradient, result.precision, position));
-    }
-    model.takes_largest = false;
-    const Range range = range_along(oracle, model, directions);
-    const double used = std::abs((projection - range.middle).high) / (range.radius + rounding);
-    if (used > 1 && is_finite(projection.high)) {
-        const Truth& truth = truths[farthest.slot];
+    TensorResult& result = results[farthest->slot];
+    const double distance = std::abs(farthest->distance);
+    const double used = range_used(oracle, got, truths, result.precision, elements, distance);
+    if (std::isnan(used)) {
+        result.status = Status::inconclusive;
+        result.message = "a NaN or an infinity in the graph hides whether the gradients of its "
+                         "tied maxima add up";
+    } else if (used > 1) {
+        const Truth& truth = truths[farthest->slot];
         Element worst = judge_element(truth.slot, got[truth.slot], truth.expected, result.precision,
-                                      farthest.position);
+                                      farthest->position);
         worst.budget_used = std::min(used, 1e300);
-        worst.budget = std::abs(farthest.distance) / worst.budget_used;
+        worst.budget = distance / worst.budget_used;
         result.status = Status::fail;
         result.rule = "tie";
-        result.failed = std::ranges::count(departed, farthest.slot, &Departure::slot);
+        result.failed = std::ranges::count(elements, farthest->slot, &Free::slot);
         result.worst = {worst};
         result.message = fmt::format("no way to share the gradients of the graph's tied maxima "
                                      "gives these {} elements together",

@@ -10,7 +10,7 @@ namespace gradcheck {
 Array shares_of_maximum(const Array& x, std::span<const Index> sources = {});
 
 /// For kernels: `mean`, the sum of shares times directions along the last axis. However the ties
-/// share, it lies between the directions that they have.
+/// share, it is no farther from `mean` than the farthest of their directions.
 Array among_tied(const Array& mean, const Array& shares, const Array& directions);
 
 /// For definitions: the first of the largest of these elements of the first input, or a NaN.

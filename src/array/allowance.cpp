@@ -122,9 +122,11 @@ Array narrowed(const Array& a, const std::function<Array()>& tighter) {
     const Array other = broadcast_to(tighter(), result.shape);
     const TrackedView view(other.body());
     result.slack = tabulate(result.size, [v = elements(result.value), k = elements(result.slack),
-                                          y = *view, u = result.model()->storage.unit](Index i) {
+                                          y = *view, model = *result.model()](Index i) {
         const double apart = std::abs(y.v[i] - v[i]) + 0x1p-52 * std::abs(v[i]);
-        const double reach = (y.radius(i, false) + apart) * (1 + 4 * u);
+        // Shares that are stored no longer add up exactly.
+        const double reach = (y.radius(i, false) + apart) * (1 + 4 * model.storage.unit) +
+                             2 * model.saved.unit * std::abs(v[i]);
         return pick(reach < k[i], reach, k[i]);
     });
     return finish(std::move(result));

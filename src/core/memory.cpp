@@ -38,10 +38,11 @@ std::shared_ptr<std::byte> fresh_block(std::size_t bytes) {
     return {block, first};
 }
 
-/// A huge page is faulted in about as fast as twenty small ones, so smaller blocks share one.
+/// A huge page is faulted in about as fast as twenty small ones, so smaller blocks share one. It
+/// is freed with the last of them.
 std::shared_ptr<std::byte> in_huge_pages(std::size_t bytes) {
-    if (bytes > huge_page / 2) {
-        return fresh_block(rounded_up(bytes, huge_page));
+    if (bytes >= huge_page) {
+        return fresh_block(bytes);
     }
     thread_local std::shared_ptr<std::byte> page;
     thread_local std::size_t used = huge_page;
@@ -134,7 +135,7 @@ std::shared_ptr<std::byte> allocate(std::size_t bytes) {
         return own->lease(bytes);
     }
     static const auto common = std::make_shared<Pool>(0);
-    return common->lease(bytes);
+    return common->lease(bytes > huge_page / 2 ? rounded_up(bytes, huge_page) : bytes);
 }
 
 std::shared_ptr<std::byte> allocate_zeros(std::size_t bytes) {

@@ -21,6 +21,7 @@ import peers
 ROOT = Path(__file__).resolve().parents[2]
 LAYERS = json.loads((ROOT / "tests/data/layers.json").read_text())["cases"]
 PROGRAM = ROOT / "build/gradcheck"
+IDLE_SECONDS = 10
 
 
 def ours(*arguments, cores=None):
@@ -109,35 +110,52 @@ def elements_of(case):
     return sum(map(math.prod, shapes)) + sum(tensor["elements"] for tensor in tensors)
 
 
+def ten_times_the_batch(case):
+    inputs = {
+        name: spec
+        if name in ("w", "weight", "bias")
+        else {**spec, "shape": [10 * spec["shape"][0], *spec["shape"][1:]]}
+        for name, spec in case["inputs"].items()
+    }
+    return {**case, "inputs": inputs}
+
+
+def from_idle_and_again(case):
+    """Seconds after a pause, seconds straight after that run, and peak megabytes.
+
+    A virtual machine may hand idle memory back to its host, and then pays to touch it again.
+    """
+    time.sleep(IDLE_SECONDS)
+    first, _ = our_layer(case, "fp32")
+    return first, *our_layer(case, "fp32")
+
+
 def scale(repeats):
-    """A virtual machine may fetch untouched memory from its host, so a first run is timed apart."""
     rows = []
     for case in LAYERS:
-        inputs = {
-            name: spec
-            if name in ("w", "weight", "bias")
-            else {**spec, "shape": [10 * spec["shape"][0], *spec["shape"][1:]]}
-            for name, spec in case["inputs"].items()
-        }
-        larger = {**case, "inputs": inputs}
-        first, _ = our_layer(larger, "fp32")
-        runs = [(*our_layer(larger, "fp32"), *our_layer(case, "fp32")) for _ in range(repeats)]
-        longer, more, seconds, peak = map(statistics.median, zip(*runs, strict=True))
+        runs = [
+            (from_idle_and_again(case), from_idle_and_again(ten_times_the_batch(case)))
+            for _ in range(repeats)
+        ]
+        first, again, memory = (
+            statistics.median(larger[i] / plain[i] for plain, larger in runs) for i in range(3)
+        )
+        idle, _, peak = map(statistics.median, zip(*(plain for plain, _ in runs), strict=True))
         rows.append(
             [
                 case["name"],
                 f"{peak:.0f} MB",
                 f"{peak * 1e6 / elements_of(case):.0f}",
-                f"{more / peak:.1f}x",
-                f"{longer / seconds:.1f}x",
-                f"{first / seconds:.1f}x",
+                f"{idle:.2f} s",
+                *(f"{ratio:.1f}x" for ratio in (memory, first, again)),
             ]
         )
-    at_ten = ["memory at 10x the batch", "time at 10x", "time at 10x, first run"]
-    table(["layer", "peak memory", "bytes an element", *at_ten], rows)
+    at_ten = ["10x: memory", "10x: time from idle", "10x: time, run again"]
+    table(["layer", "peak memory", "bytes an element", "time from idle", *at_ten], rows)
 
 
 def cores(repeats):
+    """Single ratios scatter widely on a shared host, so there are five times as many runs."""
     two = sorted(os.sched_getaffinity(0))[:2]
     runs = {
         f"`{folder}`": lambda on, folder=folder: ours(ROOT / folder, cores=on)[0]
@@ -145,11 +163,12 @@ def cores(repeats):
     }
     for case in LAYERS:
         runs[case["name"]] = lambda on, c=case: our_layer(c, "fp32", cores=on)[0]
-    rows = [
-        [name, f"{medians(repeats, lambda r=run: r(two[:1]), lambda r=run: r(two))[2]:.2f}x"]
-        for name, run in runs.items()
-    ]
-    table(["run", "two cores over one"], rows)
+    rows = []
+    for name, run in runs.items():
+        ratios = [run([two[i % 2]]) / run(two) for i in range(5 * repeats)]
+        low, median, high = statistics.quantiles(ratios)
+        rows.append([name, f"{median:.2f}x", f"{low:.2f} to {high:.2f}"])
+    table(["run", "two cores over one", "quartiles"], rows)
 
 
 if __name__ == "__main__":

@@ -70,28 +70,18 @@ TEST_CASE("an infinite input is no overflow") {
     }
 }
 
-TEST_CASE("an infinite weight may be skipped over the padding, and nowhere else") {
-    const auto padded = [](const std::string& y) {
+TEST_CASE("a weight that is not finite may be skipped over the padding, and nowhere else") {
+    const auto padded = [](const std::string& weight, const std::string& y) {
         return recorded(R"("op": "conv1d", "dtypes": ["fp32"], "attrs": {"padding": 1}, "inputs": )"
-                        R"({"x": {"values": [[[1, 1, 1]]]}, "w": {"values": [[["inf", 1, 2]]]}}, )"
-                        R"("recorded": {"y": {"values": )" +
-                        y + "}}");
+                        R"({"x": {"values": [[[1, 1, 1]]]}, "w": {"values": [[[")" +
+                        weight + R"(", 1, 2]]]}}, "recorded": {"y": {"values": )" + y + "}}");
     };
-    CHECK(padded(R"([[["nan", "inf", "inf"]]])") == Status::pass);
-    CHECK(padded(R"([[[3, "inf", "inf"]]])") == Status::inconclusive);
-    CHECK(padded(R"([[[3, 3, "inf"]]])") == Status::fail);
-}
-
-TEST_CASE("a NaN that is skipped over the padding does not excuse one that is lost later") {
-    const auto padded = [](const std::string& y) {
-        return recorded(R"("op": "conv1d", "dtypes": ["fp32"], "attrs": {"padding": 1}, "inputs": )"
-                        R"({"x": {"values": [[[1, 1, 1]]]}, "w": {"values": [[["nan", 1, 2]]]}}, )"
-                        R"("recorded": {"y": {"values": )" +
-                        y + "}}");
-    };
-    CHECK(padded(R"([[[3, "nan", "nan"]]])") == Status::inconclusive);
-    CHECK(padded(R"([[[3, "nan", 1]]])") == Status::fail);
-    CHECK(padded(R"([[[3, 3, "nan"]]])") == Status::fail);
+    CHECK(padded("inf", R"([[["nan", "inf", "inf"]]])") == Status::pass);
+    CHECK(padded("inf", R"([[[3, "inf", "inf"]]])") == Status::inconclusive);
+    CHECK(padded("inf", R"([[[3, 3, "inf"]]])") == Status::fail);
+    CHECK(padded("nan", R"([[[3, "nan", "nan"]]])") == Status::inconclusive);
+    CHECK(padded("nan", R"([[[3, "nan", 1]]])") == Status::fail);
+    CHECK(padded("nan", R"([[[3, 3, "nan"]]])") == Status::fail);
 }
 
 TEST_CASE("an infinite score makes a softmax NaN, and a log-sum-exp infinite") {

@@ -55,6 +55,9 @@ const std::vector<Sharing> right_ways{
 const Sharing whole = [](Index, Index) { return 1; };
 const Sharing nothing = [](Index, Index) { return 0; };
 
+const Sharing one_whole = [](Index k, Index n) { return k == 0 ? 1 : 1 / static_cast<double>(n); };
+const Sharing one_equal = [](Index k, Index n) { return k == 0 ? 1 / static_cast<double>(n) : 0; };
+
 const std::string few_values = R"({"shape": [24, 6], "randint": [-1, 3]})";
 const std::string max_of_h =
     R"({"op": "max", "inputs": {"x": "h"}, "attrs": {"axis": -1}, "as": "m"}, )"
@@ -91,7 +94,7 @@ TEST_CASE("tied maxima may share a gradient in any way that keeps its sum") {
     CHECK(tensor_of(with({0.5, 0.5, 0, 0}), "grad.x").rule == "element");
 }
 
-TEST_CASE("the jvp of tied maxima lies between their directions") {
+TEST_CASE("the jvp of tied maxima is held to their directions") {
     for (const std::string& keys :
          {R"("op": "max", "attrs": {"axis": -1}, "inputs": {"x": )" + few_values + "}",
           R"("op": "maximum", "inputs": {"a": )" + few_values + R"(, "b": )" + few_values + "}"}) {
@@ -120,10 +123,42 @@ TEST_CASE("inside a graph, too, the shares of a tie must add up") {
                               .status != Status::fail);
                 }
             }
-            for (const Sharing& share : {whole, nothing}) {
+            for (const Sharing& share : {whole, nothing, one_whole, one_equal}) {
                 CHECK(check_tampered(case_of(keys), dtype, sharing(share), {.order = 1}).status ==
                       Status::fail);
             }
         }
     }
+}
+
+TEST_CASE("a NaN elsewhere in a graph does not let wrong shares pass") {
+    const auto with_last = [](const std::string& last) {
+        const Case spec =
+            case_of(R"("order": 1, "inputs": {"x": {"values": [[0, 0], [0, )" + last +
+                    R"(]]}}, "graph": [{"op": "exp", "inputs": {"x": "x"}, "as": "h"}, )"
+                    R"({"op": "max", "inputs": {"x": "h"}, "attrs": {"axis": -1}, "as": "y"}])");
+        return check_tampered(spec, DType::fp32,
+                              [](int pass, const Call& call, Frame& frame) {
+                                  if (pass == 1 && call.op == "max") {
+                                      frame.grads[0].write(
+                                          0, std::vector(2, frame.grad_outputs[0].at(0)));
+                                  }
+                              })
+            .status;
+    };
+    CHECK(with_last("-1") == Status::fail);
+    CHECK(with_last(R"("nan")") == Status::inconclusive);
+}
+
+TEST_CASE("the shares of a jvp may be stored from the saved tier on") {
+    const Case spec = case_of(R"("op": "max", "inputs": {"x": {"shape": [15], "constant": 1}}, )"
+                              R"("directions": {"x": {"constant": 1.5}})");
+    const auto stored_shares = [](int pass, const Call&, Frame& frame) {
+        if (pass == 2) {
+            frame.jvps[0].set(0, 15 * round_to(DType::bf16, 1.0 / 15) * 1.5);
+        }
+    };
+    CHECK(check_tampered(spec, DType::bf16, stored_shares).status == Status::pass);
+    CHECK(check_tampered(spec, DType::bf16, stored_shares, {.policy = tier_policy(Tier::strict)})
+              .status == Status::fail);
 }
