@@ -127,6 +127,26 @@ void set_aside_masked_non_finite(const PreciseOracle& oracle, const Truth& truth
     }
 }
 
+/// Right kernels in a row give NaN or infinity once a value between them has overflowed. And at a
+/// pole inside a graph, a derivative depends on whether a kink masks the infinity or multiplies it.
+void set_aside_in_graph(const PreciseOracle& oracle, const Truth& truth, const Tensor& got,
+                        TensorResult& verdict) {
+    const Expected& expected = truth.expected;
+    const bool at_poles = truth.slot.order > 0 && all_finite(oracle.frame_with_draws());
+    std::vector<Index> unjudged;
+    for (Index i = 0; i < std::ssize(expected.worst); ++i) {
+        const double want = expected.value[i];
+        const bool differs = std::isnan(want) ? !std::isnan(got.at(i)) : got.at(i) != want;
+        if (is_finite(want) ? expected.worst[i] == infinity && !is_finite(got.at(i))
+                            : at_poles && differs) {
+            unjudged.push_back(i);
+        }
+    }
+    set_aside(unjudged, truth, got,
+              "cannot be judged, since a value inside the graph overflows or is not finite",
+              verdict);
+}
+
 } // namespace
 
 void reconsider_non_finite(const PreciseOracle& oracle, std::span<const Truth> outputs,
@@ -140,6 +160,9 @@ void reconsider_non_finite(const PreciseOracle& oracle, std::span<const Truth> o
     }
     if (still_fails()) {
         set_aside_masked_non_finite(oracle, truth, got, verdict);
+    }
+    if (still_fails() && !oracle.call().nodes.empty()) {
+        set_aside_in_graph(oracle, truth, got, verdict);
     }
 }
 

@@ -20,8 +20,9 @@ class Yardstick {
 
     /// B: what the arithmetic before the output's rounding may cost.
     [[nodiscard]] double allowed(Index i) const {
+        const double largest = std::abs(v[i]) + pick(k[i] < infinity, k[i], 0);
         const double plain =
-            tolerance_.atol + tolerance_.rtol * std::abs(v[i]) + tolerance_.ulp * ulp(format, v[i]);
+            tolerance_.atol + tolerance_.rtol * largest + tolerance_.ulp * ulp(format, largest);
         const double derived = budget({e[i], s[i]}, statistical_) + floor_;
         return pick(derived_, derived, plain);
     }

@@ -2,6 +2,8 @@
 
 #include "array/body.hpp"
 
+#include <algorithm>
+
 namespace gradcheck {
 namespace {
 
@@ -58,7 +60,22 @@ Array saved(const Array& a) {
 }
 
 Array staged(const Array& a) {
-    return a && a.body().worst ? rounded(a, a.body().model()->stage) : a;
+    if (!a || !a.body().worst) {
+        return a;
+    }
+    const ErrorModel& model = *a.body().model();
+    Body result = rounded(a, model.stage).body();
+    const auto overflows = [limit = model.stage_limit](double v) {
+        return (std::abs(v) > limit) & is_finite(v);
+    };
+    if (const double* v = elements(result.value); std::any_of(v, v + result.size, overflows)) {
+        const Body known = result;
+        const TrackedView view(known);
+        set_errors(result, {}, [overflows, x = *view](Index i) {
+            return overflows(x.v[i]) ? Errors{infinity, infinity} : x.errors(i);
+        });
+    }
+    return finish(std::move(result));
 }
 
 Array stored(const Array& a) {

@@ -25,7 +25,8 @@ struct Arithmetic {
     [[nodiscard]] Arrays load(const Tensors& tensors) const;
 };
 
-/// A value that passes from one node of a graph to the next.
+/// A value that passes from one node of a graph to the next. If it overflows on the way, its
+/// error has no bound.
 Array staged(const Array& a);
 
 /// Rounds the array into `target`. An absent array gives zeros.

@@ -22,6 +22,7 @@ ErrorModel::ErrorModel(DType tested, const Precision& precision, bool independen
     step = eager ? storage : accumulator;
     saved = wider && precision.tier >= Tier::saved ? storage : Rounding{};
     stage = wider && !fused ? storage : saved;
+    stage_limit = fused ? infinity : format_of(tested).largest;
     partial_sums = wider && precision.tier == Tier::split ? 32 : 0;
     library = precision.library_error * accumulator.unit;
     drift = precision.truncate_every > 0 ? accumulator.unit / (4.0 * precision.truncate_every) : 0;

@@ -69,6 +69,7 @@ struct ErrorModel {
     double library;      ///< A library function's relative error.
     double drift;        ///< Of a truncating accumulator: its mean relative loss for each term.
     double partial_sums; ///< How many are rounded to storage.
+    double stage_limit;  ///< The largest value that survives between the nodes of a graph.
     /// On a kink or a tie, take the largest right value, so that the errors cover every choice.
     bool takes_largest = false;
 

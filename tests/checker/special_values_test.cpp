@@ -103,3 +103,48 @@ TEST_CASE("no tied maximum takes a negative share") {
     CHECK(shared("[0.75, 0, 0.25, 0]") == Status::pass);
     CHECK(shared("[1, 1, -0.5, -0.5]") == Status::fail);
 }
+
+TEST_CASE("a value that overflows between two nodes fails neither, and hides no other element") {
+    const Case spec = case_of(
+        R"("inputs": {"x": {"values": [1, 2, 12]}}, "graph": [)"
+        R"({"op": "exp", "inputs": {"x": "x"}, "as": "h"}, {"op": "log", "inputs": {"x": "h"}, "as": "y"}])");
+    CHECK(check(spec, DType::bf16, *cpu_device()).status != Status::fail);
+    CHECK(check(spec, DType::fp16, *cpu_device()).status == Status::inconclusive);
+    for (const double wrong : {3.0, std::nan("")}) {
+        CHECK(check_tampered(spec, DType::fp16, [wrong](int pass, const Call& call, Frame& frame) {
+                  if (pass == 0 && call.op == "log") {
+                      frame.outputs[0].set(1, wrong);
+                  }
+              }).status == Status::fail);
+    }
+}
+
+TEST_CASE("a kink may mask the infinite slope of a pole behind it, or multiply it by zero") {
+    const Case spec = case_of(
+        R"("order": 1, "inputs": {"x": {"values": [-1, 0, 4]}}, "graph": [)"
+        R"({"op": "relu", "inputs": {"x": "x"}, "as": "h"}, {"op": "sqrt", "inputs": {"x": "h"}, "as": "y"}])");
+    const auto with_zeros = [&](std::size_t count) {
+        return check_tampered(spec, DType::fp32,
+                              [count](int pass, const Call& call, Frame& frame) {
+                                  if (pass == 1 && call.op == "relu") {
+                                      frame.grads[0].write(0, std::vector<double>(count));
+                                  }
+                              })
+            .status;
+    };
+    CHECK(with_zeros(0) != Status::fail);
+    CHECK(with_zeros(2) == Status::inconclusive);
+    CHECK(with_zeros(3) == Status::fail);
+}
+
+TEST_CASE("a plain tolerance holds at each end of a kink's range") {
+    const auto slope = [](const std::string& value) {
+        return recorded(
+            R"("op": "abs", "dtypes": ["fp32"], "tolerance": "pytorch", "order": 1, )"
+            R"("inputs": {"x": {"values": [0]}}, "grad_outputs": {"y": {"values": [1000]}}, )"
+            R"("recorded": {"grad.x": {"values": [)" +
+            value + "]}}");
+    };
+    CHECK(slope("1000.001") == Status::pass);
+    CHECK(slope("1000.01") == Status::fail);
+}
