@@ -21,7 +21,7 @@ constexpr Index element_cost = 3'000'000;
 
 /// The two may differ by a thousandth of the budget. Where the definition has no finite value, as
 /// at the edge of a domain, the kernels state the limit. They may multiply by zero an infinity that
-/// the definition skips: one in the data, or at a pole inside a graph.
+/// the definition skips: one in the data, or one that arises inside a graph.
 void require_agreement(const Call& call, const Frame& frame, const Truth& truth, Index i,
                        DoubleDouble defined) {
     const Expected& expected = truth.expected;
@@ -33,8 +33,8 @@ void require_agreement(const Call& call, const Frame& frame, const Truth& truth,
         0x1p-20 * format_of(call.dtype).unit_roundoff * std::abs(defined.high) +
         format_of(call.dtype).smallest_normal / 1024 + 0x1p-1022;
     if (!is_finite(defined.high) || std::abs((computed - defined).high) <= allowed ||
-        (!is_finite(computed.high) && (defined.high == 0 || !all_finite(frame) ||
-                                       (!call.nodes.empty() && truth.slot.order > 0)))) {
+        (!is_finite(computed.high) &&
+         (defined.high == 0 || !all_finite(frame) || !call.nodes.empty()))) {
         return;
     }
     throw OracleFault(fmt::format(

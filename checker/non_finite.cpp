@@ -2,6 +2,7 @@
 
 #include "array/error_model.hpp"
 #include "checker/confirm.hpp"
+#include "checker/execute.hpp"
 
 #include <gradcheck/op.hpp>
 
@@ -127,18 +128,30 @@ void set_aside_masked_non_finite(const PreciseOracle& oracle, const Truth& truth
     }
 }
 
-/// Right kernels in a row give NaN or infinity once a value between them has overflowed. And at a
-/// pole inside a graph, a derivative depends on whether a kink masks the infinity or multiplies it.
+/// Both finite, both NaN, or the same infinity.
+bool of_one_kind(double a, double b) {
+    return a == b || (is_finite(a) && is_finite(b)) || (std::isnan(a) && std::isnan(b));
+}
+
+/// Right kernels in a row give NaN or infinity once a value between them has overflowed. At a pole
+/// inside a graph, a derivative depends on whether a kink masks the infinity or multiplies it. And
+/// a rounding may carry a value over the edge of a domain, as the reference kernels then show.
 void set_aside_in_graph(const PreciseOracle& oracle, const Truth& truth, const Tensor& got,
-                        TensorResult& verdict) {
+                        bool fused, TensorResult& verdict) {
     const Expected& expected = truth.expected;
-    const bool at_poles = truth.slot.order > 0 && all_finite(oracle.frame_with_draws());
+    const Frame data = oracle.frame_with_draws();
+    const bool finite_data = all_finite(data);
+    const Tensor reference = finite_data && !fused && !has_draws(oracle.call())
+                                 ? execute(*cpu_device(), oracle.call(), data).frame[truth.slot]
+                                 : Tensor();
     std::vector<Index> unjudged;
     for (Index i = 0; i < std::ssize(expected.worst); ++i) {
         const double want = expected.value[i];
-        const bool differs = std::isnan(want) ? !std::isnan(got.at(i)) : got.at(i) != want;
-        if (is_finite(want) ? expected.worst[i] == infinity && !is_finite(got.at(i))
-                            : at_poles && differs) {
+        const bool overflowed = is_finite(want) && expected.worst[i] == infinity;
+        const bool at_pole = !is_finite(want) && finite_data && truth.slot.order > 0;
+        const bool over_edge = reference && of_one_kind(got.at(i), reference.at(i)) &&
+                               !of_one_kind(got.at(i), round_to(got.dtype(), want));
+        if (over_edge || ((overflowed || at_pole) && !of_one_kind(got.at(i), want))) {
             unjudged.push_back(i);
         }
     }
@@ -150,7 +163,8 @@ void set_aside_in_graph(const PreciseOracle& oracle, const Truth& truth, const T
 } // namespace
 
 void reconsider_non_finite(const PreciseOracle& oracle, std::span<const Truth> outputs,
-                           const Truth& truth, const Tensor& got, TensorResult& verdict) {
+                           const Truth& truth, const Tensor& got, bool fused,
+                           TensorResult& verdict) {
     const auto still_fails = [&verdict] { return verdict.rule == "non_finite"; };
     if (truth.slot.order > 0) {
         excuse_overflow(oracle, outputs, truth, got, verdict);
@@ -162,7 +176,7 @@ void reconsider_non_finite(const PreciseOracle& oracle, std::span<const Truth> o
         set_aside_masked_non_finite(oracle, truth, got, verdict);
     }
     if (still_fails() && !oracle.call().nodes.empty()) {
-        set_aside_in_graph(oracle, truth, got, verdict);
+        set_aside_in_graph(oracle, truth, got, fused, verdict);
     }
 }
 

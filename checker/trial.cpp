@@ -102,7 +102,7 @@ TensorResult Trial::judge_tensor(PreciseOracle& oracle, const Truth& truth, cons
         judge_elements(truth.slot, got, truth.expected, standard.precisions[order]);
     if (verdict.rule == "non_finite") {
         reconsider_non_finite(oracle, oracle.truths(0, standard.precisions[0], standard.fused),
-                              truth, got, verdict);
+                              truth, got, standard.fused, verdict);
     }
     verdict.precision.exact_probes &= stays_exact_on_signs(truth.lineage, call_.dtype);
     verdict.longest_sum = truth.lineage.longest_sum;

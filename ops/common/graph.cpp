@@ -5,6 +5,7 @@
 #include "core/grid.hpp"
 
 #include <algorithm>
+#include <optional>
 
 namespace gradcheck {
 namespace {
@@ -24,11 +25,13 @@ std::vector<std::size_t> draws_of(const Call& graph, const Node& node) {
     return positions;
 }
 
+/// A sum starts with its first term, since 0 + -0 would lose the sign that a pole shows.
+using Sums = std::vector<std::optional<Real>>;
+
 /// A node's view of the graph's numbers.
 class NodeTerms : public Terms {
   public:
-    NodeTerms(const Call& graph, const Node& node, Terms& outer,
-              std::vector<std::vector<Real>>& values)
+    NodeTerms(const Call& graph, const Node& node, Terms& outer, std::vector<Sums>& values)
         : graph_(&graph), node_(&node), outer_(&outer), values_(&values),
           draws_(draws_of(graph, node)) {}
 
@@ -38,18 +41,19 @@ class NodeTerms : public Terms {
         }
         const std::size_t value = node_->arguments[input];
         return value < graph_->inputs.size() ? outer_->read(value, position)
-                                             : (*values_)[value][position];
+                                             : (*values_)[value][position].value_or(0);
     }
 
     void add(std::size_t output, Index position, Real term) override {
-        (*values_)[node_->first_value + output][position] += term;
+        std::optional<Real>& sum = (*values_)[node_->first_value + output][position];
+        sum = sum ? *sum + term : term;
     }
 
   private:
     const Call* graph_;
     const Node* node_;
     Terms* outer_;
-    std::vector<std::vector<Real>>* values_;
+    std::vector<Sums>* values_;
     std::vector<std::size_t> draws_;
 };
 
@@ -119,7 +123,7 @@ class Graph : public Op {
     [[nodiscard]] Shape pieces(const Call& /*call*/) const override { return {}; }
 
     void define(const Call& graph, const Shape& /*piece*/, Terms& terms) const override {
-        std::vector<std::vector<Real>> values(graph.inputs.size());
+        std::vector<Sums> values(graph.inputs.size());
         for (const Node& node : graph.nodes) {
             for (const Operand& output : node.call.outputs) {
                 values.emplace_back(element_count(output.shape));
@@ -131,8 +135,8 @@ class Graph : public Op {
         }
         for (std::size_t output = 0; output < graph.outputs.size(); ++output) {
             Index position = 0;
-            for (const Real& element : values[graph.output_values[output]]) {
-                terms.add(output, position++, element);
+            for (const std::optional<Real>& element : values[graph.output_values[output]]) {
+                terms.add(output, position++, element.value_or(0));
             }
         }
     }

@@ -135,6 +135,9 @@ Number log(Number x) {
 }
 
 Number log1p(Number x) {
+    if (x.high == 0) {
+        return x;
+    }
     if (!(std::abs(x.high) < 0.45)) {
         return log(x + 1);
     }
@@ -149,11 +152,14 @@ Number sqrt(Number x) {
     return normalised(root, (std::fma(-root, root, x.high) + x.low) / (2 * root));
 }
 
-Number sin(Number x) { return sine(x, 0); }
+Number sin(Number x) { return x.high == 0 ? x : sine(x, 0); }
 
 Number cos(Number x) { return sine(x, 1); }
 
 Number tanh(Number x) {
+    if (x.high == 0) {
+        return x;
+    }
     const Number m = expm1(x * (x.high < 0 ? 2 : -2));
     return (x.high < 0 ? m : -m) / (m + 2);
 }

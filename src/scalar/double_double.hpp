@@ -16,9 +16,10 @@ struct DoubleDouble {
     DoubleDouble(double leading, double trailing) : high(leading), low(trailing) {}
 };
 
-/// For |rest| <= |leading|. An overflow or a NaN in `leading` stands as it is.
+/// For |rest| <= |leading|. An overflow or a NaN in `leading` stands as it is, and so does -0,
+/// which decides the sign at a pole: -0 - 0 is -0, while -0 + 0 is 0.
 inline DoubleDouble normalised(double leading, double rest) {
-    const double high = leading + (is_finite(rest) ? rest : 0);
+    const double high = leading - (is_finite(rest) ? 0 - rest : 0);
     const double low = rest - (high - leading);
     return {high, is_finite(low) ? low : 0};
 }

@@ -151,8 +151,9 @@ Real Tape::handle(double rounded, std::uint32_t node) {
 }
 
 Real Tape::variable(DoubleDouble value, double direction) {
+    // Subtracting keeps the sign of a zero.
     state_->variables.push_back(
-        {.number = {widen(value.high) + widen(value.low), widen(direction)}});
+        {.number = {widen(value.high) - widen(0 - value.low), widen(direction)}});
     return handle(value.high,
                   static_cast<std::uint32_t>(state_->variables.size() - 1) | variable_bit);
 }

@@ -148,3 +148,46 @@ TEST_CASE("a plain tolerance holds at each end of a kink's range") {
     CHECK(slope("1000.001") == Status::pass);
     CHECK(slope("1000.01") == Status::fail);
 }
+
+TEST_CASE("the sign of a zero decides the sign at a pole") {
+    for (const char* dtype : {"fp64", "fp32", "fp16", "bf16"}) {
+        const auto with = [dtype](const std::string& y) {
+            return recorded(R"("op": "rsqrt", "order": 0, "dtypes": [")" + std::string(dtype) +
+                            R"("], "inputs": {"x": {"values": [-0.0, 0, 4]}}, )"
+                            R"("recorded": {"y": {"values": [")" +
+                            y + R"(", "inf", 0.5]}})");
+        };
+        CHECK(with("-inf") == Status::pass);
+        CHECK(with("inf") == Status::fail);
+    }
+}
+
+TEST_CASE("a pole inside a graph does not set the oracle against its definition") {
+    const Case spec = case_of(
+        R"("order": 0, "inputs": {"x": {"values": [0, 2]}, "one": {"values": [1, 1]}}, "graph": [)"
+        R"({"op": "neg", "inputs": {"x": "x"}, "as": "h"}, )"
+        R"({"op": "div", "inputs": {"a": "one", "b": "h"}, "as": "q"}, )"
+        R"({"op": "tanh", "inputs": {"x": "q"}, "as": "y"}])");
+    const Case in_softmax = case_of(R"("order": 0, "inputs": {"x": {"values": [1, 0]}}, "graph": [)"
+                                    R"({"op": "rsqrt", "inputs": {"x": "x"}, "as": "h"}, )"
+                                    R"({"op": "softmax", "inputs": {"x": "h"}, "as": "y"}])");
+    for (const DType dtype : {DType::fp64, DType::fp32}) {
+        CHECK(check(spec, dtype, *cpu_device()).status == Status::pass);
+        CHECK_FALSE(check(in_softmax, dtype, *cpu_device()).checker_error);
+    }
+}
+
+TEST_CASE("a rounding between two nodes may reach the edge of a domain") {
+    const Case spec = case_of(R"("order": 0, "inputs": {"x": {"values": [0.01, 1]}}, "graph": [)"
+                              R"({"op": "cos", "inputs": {"x": "x"}, "as": "c"}, )"
+                              R"({"op": "log", "inputs": {"x": "c"}, "as": "h"}, )"
+                              R"({"op": "log", "inputs": {"x": "h"}, "as": "y"}])");
+    CHECK(check(spec, DType::bf16, *cpu_device()).status == Status::inconclusive);
+    for (const Index position : {0, 1}) {
+        CHECK(check_tampered(spec, DType::bf16, [position](int, const Call& call, Frame& frame) {
+                  if (call.op == "log") {
+                      frame.outputs[0].set(position, 1);
+                  }
+              }).status == Status::fail);
+    }
+}
