@@ -79,7 +79,7 @@ class Assembly {
 } // namespace
 
 Arrays by_rows(const Arrays& operands, const std::function<Arrays(const Arrays&)>& body) {
-    constexpr Index block_elements = 4096;
+    constexpr Index block_elements = 8192;
     const Index rows = operands[0].shape()[0];
     Index largest = 1;
     for (const Array& operand : operands) {

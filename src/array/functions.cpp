@@ -1,6 +1,7 @@
 // Library functions, and how each passes on an error in its argument.
 
 #include "array/body.hpp"
+#include "scalar/vector_erfc.hpp"
 #include "scalar/vector_exp.hpp"
 
 #include <numbers>
@@ -25,10 +26,19 @@ double secant(const Function& f, double x, double y, double radius, double floor
     return std::isnan(up + down) ? infinity : std::max(up, down);
 }
 
-/// The one function that is common enough, in softmax and its kin, to be worth vector code.
-struct Exp {
+/// Marks the functions that are common enough, in softmax and gelu, to be worth vector code.
+struct InVectors {};
+
+struct Exp : InVectors {
     template <std::floating_point T> T operator()(T x) const { return vector_exp(x); }
     DoubleDouble operator()(DoubleDouble x) const { return exp(x); }
+};
+
+struct Erfc : InVectors {
+    template <std::floating_point T> T operator()(T x) const {
+        return static_cast<T>(vector_erfc(x));
+    }
+    DoubleDouble operator()(DoubleDouble x) const { return erfc(x); }
 };
 
 /// `local(x, y)` describes f near x. `floor` bounds every argument that a device can form.
@@ -41,7 +51,7 @@ Array apply(const Array& a, Function f, Describe local, double floor = -infinity
         const auto evaluate = [f, from = Numbers<T>(argument), to = Numbers<T>(result)](Index i) {
             to.set(i, f(from[i]));
         };
-        if constexpr (std::is_same_v<Function, Exp> && std::is_floating_point_v<T>) {
+        if constexpr (std::is_base_of_v<InVectors, Function> && std::is_floating_point_v<T>) {
             each(result.size, evaluate);
         } else {
             parallel_ranges(result.size, parallel_grain / 8, [&](Index begin, Index end) {
@@ -96,8 +106,8 @@ Array apply(const Array& a, Function f, Describe local, double floor = -infinity
     return finish(std::move(result));
 }
 
-using std::cos, std::erf, std::erfc, std::expm1, std::log, std::log1p, std::pow, std::sin,
-    std::sqrt, std::tanh;
+using std::cos, std::erf, std::expm1, std::log, std::log1p, std::pow, std::sin, std::sqrt,
+    std::tanh;
 
 /// Forming exp as exp2(x log2 e) adds 2|x| roundoffs to the library's 8.
 Local near_exponential(double x, double power, double y) {
@@ -182,8 +192,7 @@ Array erf(const Array& a) {
 }
 
 Array erfc(const Array& a) {
-    return apply(
-        a, [](auto x) { return erfc(x); }, [](double x, double y) { return near_erf(x, y); });
+    return apply(a, Erfc(), [](double x, double y) { return near_erf(x, y); });
 }
 
 Array pow(const Array& base, const Array& exponent) {

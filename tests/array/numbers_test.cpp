@@ -1,6 +1,7 @@
 #include "array/body.hpp"
 #include "core/random.hpp"
 #include "scalar/tape.hpp"
+#include "scalar/vector_erfc.hpp"
 #include "scalar/vector_exp.hpp"
 
 #include <doctest/doctest.h>
@@ -50,6 +51,16 @@ TEST_CASE("double-double functions agree with 50 digits to 2^-75") {
         "erfc", -21, 21, [](DoubleDouble x) { return erfc(x); }, [](Real x) { return 1 - erf(x); });
 }
 
+TEST_CASE("double-double keeps the sign of a zero, as fp64 does") {
+    for (const double zero : {0.0, -0.0}) {
+        const DoubleDouble x = zero;
+        for (const DoubleDouble y :
+             {x + x, x * 3, x / 3, sqrt(x), expm1(x), log1p(x), sin(x), tanh(x), erf(x)}) {
+            CHECK((1 / y).high == 1 / zero);
+        }
+    }
+}
+
 TEST_CASE("the vector exp is within an ulp, down to subnormal results") {
     const auto worst_ulps = []<class T>(T reach, DType dtype) {
         double worst = 0;
@@ -72,6 +83,22 @@ TEST_CASE("the vector exp is within an ulp, down to subnormal results") {
     CHECK(vector_exp(709.79) == infinity);
     CHECK(is_finite(vector_exp(709.78)));
     CHECK(std::isnan(vector_exp(not_a_number)));
+}
+
+TEST_CASE("the vector erfc is within 7 ulps, down to subnormal results") {
+    double worst = 0;
+    for (const double reach : {28.0, 3.0, 0.3, 1e-9}) {
+        for (const double x : drawn(DType::fp64, {3000}, -reach, reach, 5).values()) {
+            const DoubleDouble want = erfc(DoubleDouble(x));
+            const double error = std::abs((want - vector_erfc(x)).high);
+            worst = std::max(worst, error / ulp(format_of(DType::fp64), want.high));
+        }
+    }
+    CHECK(worst <= 7);
+    CHECK(vector_erfc(0) == 1);
+    CHECK(vector_erfc(infinity) == 0);
+    CHECK(vector_erfc(-infinity) == 2);
+    CHECK(std::isnan(vector_erfc(std::nan(""))));
 }
 
 TEST_CASE("fp32 arithmetic stays within the worst-case bound, and near the predicted deviation") {

@@ -402,12 +402,13 @@ TEST_CASE("so is a bug that only the last block of a large tensor has") {
         .value = [](const Array& x, const Call&) { return square(x); },
         .slope =
             [](const Array& x, const Call& call) {
-                const bool tail = element_count(call.shape("x")) == 300000 && x.size() < 4096;
+                // 2^18 + 100, which leaves the same tail for any size of block.
+                const bool tail = element_count(call.shape("x")) == 262244 && x.size() == 100;
                 return x * (tail ? 2.001 : 2);
             },
     }));
     const Case spec = case_of(
-        R"("op": "square_with_a_bad_tail", "order": 1, "inputs": {"x": {"shape": [300, 1000]}})");
+        R"("op": "square_with_a_bad_tail", "order": 1, "inputs": {"x": {"shape": [262244]}})");
     CHECK(check(spec, DType::fp32, *cpu_device()).checker_error);
 }
 
