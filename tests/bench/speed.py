@@ -22,6 +22,8 @@ ROOT = Path(__file__).resolve().parents[2]
 LAYERS = json.loads((ROOT / "tests/data/layers.json").read_text())["cases"]
 PROGRAM = ROOT / "build/gradcheck"
 IDLE_SECONDS = 10
+# After their last task, PyTorch's OpenMP threads spin for 0.2 s on the cores that we need next.
+SPIN_SECONDS = 0.25
 
 
 def ours(*arguments, cores=None):
@@ -47,9 +49,14 @@ def table(header, rows):
     print()
 
 
+def after_a_pause(run):
+    time.sleep(SPIN_SECONDS)
+    return run()
+
+
 def medians(repeats, first, second):
-    """Of each time, and of their ratio."""
-    pairs = [(first(), second()) for _ in range(repeats)]
+    """Of each time, and of their ratio. Single ratios scatter widely on a shared host."""
+    pairs = [(after_a_pause(first), after_a_pause(second)) for _ in range(3 * repeats)]
     columns = [*zip(*pairs, strict=True), [a / b for a, b in pairs]]
     return [statistics.median(column) for column in columns]
 
@@ -82,10 +89,14 @@ def layers(repeats):
         mine, theirs, ratio = medians(
             repeats, lambda c=case: our_layer(c, "fp32")[0], lambda c=case: peers.rerun_in_fp64(c)
         )
-        bf16 = statistics.median(our_layer(case, "bf16")[0] for _ in range(repeats))
+        *_, bf16 = medians(
+            repeats,
+            lambda c=case: our_layer(c, "bf16")[0],
+            lambda c=case: our_layer(c, "fp32")[0],
+        )
         ratios.append(ratio)
         rows.append(
-            [case["name"], f"{mine:.2f} s", f"{theirs:.2f} s", f"{ratio:.1f}", f"{bf16 / mine:.2f}"]
+            [case["name"], f"{mine:.2f} s", f"{theirs:.2f} s", f"{ratio:.1f}", f"{bf16:.2f}"]
         )
     rows.append(["geometric mean", "", "", f"{statistics.geometric_mean(ratios):.1f}", ""])
     table(["layer", "gradcheck, fp32", "PyTorch's recipe", "ratio", "bf16 over fp32"], rows)
@@ -155,7 +166,6 @@ def scale(repeats):
 
 
 def cores(repeats):
-    """Single ratios scatter widely on a shared host, so there are five times as many runs."""
     two = sorted(os.sched_getaffinity(0))[:2]
     runs = {
         f"`{folder}`": lambda on, folder=folder: ours(ROOT / folder, cores=on)[0]
