@@ -148,8 +148,8 @@ TEST_CASE("any window of a large tensor holds its elements, whatever the strides
             }
             for (const Arithmetic* arithmetic : {&Arithmetic::plain(dtype), &tracked}) {
                 const Array flat =
-                    reshape(slice(arithmetic->load(tensor), 0, 200, 650), {650 * 333});
-                const Array window = slice(flat, 0, 7 * 333, 400 * 333);
+                    reshape(slice(arithmetic->load(tensor), 0, 200, 650), {Index{650} * 333});
+                const Array window = slice(flat, 0, Index{7} * 333, Index{400} * 333);
                 CHECK(window.values() == expected);
                 CHECK(slice(flat, 0, 7 * 333 + 5, 1).values()[0] == expected[5]);
 
