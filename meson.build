@@ -4,7 +4,15 @@ project(
   'c',
   version: '0.1.0',
   meson_version: '>=0.61',
-  default_options: ['cpp_std=c++20', 'c_std=c99', 'warning_level=2', 'optimization=1', 'debug=false'],
+  default_options: [
+    'cpp_std=c++20',
+    'c_std=c99',
+    'warning_level=2',
+    'optimization=1',
+    'debug=false',
+    # Neither ccache nor clang-tidy can use g++'s precompiled headers.
+    'b_pch=false',
+  ],
 )
 
 cpp = meson.get_compiler('cpp')
@@ -40,6 +48,7 @@ library_deps = [eigen, boost, fmt, json, tbb, dependency('threads')]
 
 public_includes = include_directories('include')
 includes = [public_includes, include_directories('.', 'src')]
+common_headers = 'src/core/precompiled/common.hpp'
 
 # Installed parts find each other by relative paths.
 prefix_from_library = []
@@ -68,6 +77,7 @@ subdir('src/python')
 hot = static_library(
   'hot',
   hot_sources,
+  cpp_pch: common_headers,
   # From 1.4 on, Meson turns on libstdc++'s bounds checks, which keep loops from vectorising.
   cpp_args: meson.version().version_compare('>=1.4') ? ['-U_GLIBCXX_ASSERTIONS'] : [],
   include_directories: includes,
@@ -80,6 +90,7 @@ libgradcheck = shared_library(
   sources,
   include_directories: includes,
   dependencies: [library_deps, dependency('pugixml', include_type: 'system')],
+  cpp_pch: common_headers,
   link_whole: [hot] + hot_libraries,
   link_args: [
     '-Wl,--version-script=' + meson.current_source_dir() / 'src/exports.map',
@@ -104,6 +115,7 @@ subdir('src/cli')
 program = executable(
   'gradcheck',
   cli_sources,
+  cpp_pch: common_headers,
   dependencies: [internal_dep, cli11],
   override_options: ['optimization=0'],
   install: true,
