@@ -49,14 +49,16 @@ def table(header, rows):
     print()
 
 
-def after_a_pause(run):
+def warm(run):
+    """The second of two runs, once the other program has left the cores."""
     time.sleep(SPIN_SECONDS)
+    run()
     return run()
 
 
 def medians(repeats, first, second):
     """Of each time, and of their ratio. Single ratios scatter widely on a shared host."""
-    pairs = [(after_a_pause(first), after_a_pause(second)) for _ in range(3 * repeats)]
+    pairs = [(warm(first), warm(second)) for _ in range(3 * repeats)]
     columns = [*zip(*pairs, strict=True), [a / b for a, b in pairs]]
     return [statistics.median(column) for column in columns]
 
