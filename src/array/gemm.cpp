@@ -10,6 +10,10 @@ namespace {
 
 template <class T> void dispatch(const Gemm<T>& gemm) {
 #ifdef __x86_64__
+    if (has_avx512()) {
+        avx512::multiply_add(gemm);
+        return;
+    }
     if (has_avx2()) {
         avx2::multiply_add(gemm);
         return;

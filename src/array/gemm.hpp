@@ -39,5 +39,8 @@ template <class T> void multiply_add(const Gemm<T>& gemm);
 namespace avx2 {
 template <class T> void multiply_add(const Gemm<T>& gemm);
 }
+namespace avx512 {
+template <class T> void multiply_add(const Gemm<T>& gemm);
+}
 
 } // namespace gradcheck

@@ -1,5 +1,5 @@
-// Compiled once for each GRADCHECK_ISA. Meson renames Eigen's namespace in the vector build, so
-// that the linker never mixes the two.
+// Compiled once for each GRADCHECK_ISA. Meson renames Eigen's namespace in the vector builds, so
+// that the linker never mixes them.
 
 #include "array/gemm.hpp"
 

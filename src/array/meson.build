@@ -19,12 +19,17 @@ hot_sources += files(
 )
 
 if host_machine.cpu_family() == 'x86_64'
-  hot_libraries += static_library(
-    'gemm_avx2',
-    'gemm_eigen.cpp',
-    cpp_args: ['-mavx2', '-mfma', '-DNDEBUG', '-DGRADCHECK_ISA=avx2', '-DEigen=EigenAvx2'],
-    include_directories: includes,
-    dependencies: eigen,
-    override_options: ['optimization=2'],
-  )
+  # g++ 12 warns of the undefined registers in its own AVX-512 headers.
+  quiet = cpp.get_supported_arguments('-Wno-uninitialized', '-Wno-maybe-uninitialized')
+  avx512 = ['-mavx512f', '-mavx512dq'] + quiet
+  foreach isa, flags : {'avx2': ['-mavx2'], 'avx512': avx512}
+    hot_libraries += static_library(
+      'gemm_' + isa,
+      'gemm_eigen.cpp',
+      cpp_args: flags + ['-mfma', '-DNDEBUG', '-DGRADCHECK_ISA=' + isa, '-DEigen=Eigen_' + isa],
+      include_directories: includes,
+      dependencies: eigen,
+      override_options: ['optimization=2'],
+    )
+  endforeach
 endif

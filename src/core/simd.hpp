@@ -13,6 +13,11 @@ inline bool has_avx2() {
     return has;
 }
 
+inline bool has_avx512() {
+    static const bool has = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq");
+    return has;
+}
+
 template <class Body>
 [[gnu::target("avx2,fma"), gnu::flatten]] void run_with_avx2(const Body& body) {
     body();
