@@ -7,15 +7,22 @@
 namespace gradcheck {
 namespace {
 
+Bands bands_of(const Call& call) {
+    const Shape scores = attention_scores_shape(call);
+    const Index groups = call.shape("k")[1];
+    return {groups > 0 ? scores[1] / groups : 0, scores[2], scores[3], call.attr("causal").flag()};
+}
+
 /// One matrix for each batch entry and key head; the query heads that share it are stacked rows.
 class Heads {
   public:
-    Heads(const Call& call, const Named& in) : call_(&call), scores_(attention_scores_shape(call)) {
+    Heads(const Call& call, const Named& in)
+        : bands(bands_of(call)), visible(bands.visible(in["q"])), call_(&call),
+          scores_(attention_scores_shape(call)) {
         const Index groups = call.shape("k")[1];
         count_ = scores_[0] * groups;
         rows_ = groups > 0 ? scores_[1] / groups * scores_[2] : 0;
-        operands = {queries(in["q"]), keys(in["k"]), keys(in["v"]), mask(in["mask"]),
-                    causal(in["q"])};
+        operands = {queries(in["q"]), keys(in["k"]), keys(in["v"]), mask(in["mask"])};
     }
 
     [[nodiscard]] Array queries(const Array& a) const {
@@ -37,44 +44,25 @@ class Heads {
                   found[3] ? sum_to(reshape(found[3], scores_), call.shape("mask")) : Array()}}};
     }
 
-    Arrays operands; ///< q, k, v, the mask and the causal mask.
+    Bands bands;
+    Banded visible;
+    Arrays operands; ///< q, k, v and the mask.
 
   private:
-    [[nodiscard]] Array causal(const Array& like) const {
-        if (!call_->attr("causal").flag()) {
-            return {};
-        }
-        // Each query's row is the same line of ones and zeros, read from one place further left.
-        const Index queries = scores_[2];
-        const Index keys = scores_[3];
-        std::vector<double> line(queries + keys);
-        std::fill_n(line.begin(), queries, 1);
-        return reshape(view(exact(like, {queries + keys}, line),
-                            {queries > 0 ? rows_ / queries : 0, queries, keys}, {0, -1, 1},
-                            queries - 1),
-                       {1, rows_, keys});
-    }
-
     const Call* call_;
     Shape scores_;
     Index count_;
     Index rows_;
 };
 
-Bands bands_of(const Call& call) {
-    const Shape scores = attention_scores_shape(call);
-    const Index groups = call.shape("k")[1];
-    return {groups > 0 ? scores[1] / groups : 0, scores[2], scores[3], call.attr("causal").flag()};
-}
-
 /// A block of heads, with their probabilities.
 class Block {
   public:
-    Block(const Call& call, const Arrays& x)
-        : bands(bands_of(call)), q(x[0]), k(x[1]), v(x[2]), call_(&call),
+    Block(const Call& call, const Heads& heads, const Arrays& x)
+        : bands(heads.bands), q(x[0]), k(x[1]), v(x[2]), call_(&call),
           scale_(call.attr("scale").number()) {
         p = bands.by_queries(
-            {scores(q, k), bands.cut(x[3]), bands.cut(x[4])},
+            {scores(q, k), bands.cut(x[3]), heads.visible},
             [this](const Arrays& row) { return Arrays{probabilities(row[0], row[1], row[2])}; })[0];
     }
 
@@ -151,8 +139,9 @@ Shape attention_scores_shape(const Call& call) {
 }
 
 Array attention_forward(const Call& call, const Named& in) {
-    const Arrays y = by_rows(Heads(call, in).operands, [&](const Arrays& x) {
-        const Block block(call, x);
+    const Heads heads(call, in);
+    const Arrays y = by_rows(heads.operands, [&](const Arrays& x) {
+        const Block block(call, heads, x);
         return Arrays{block.bands.times(block.p, block.v)};
     });
     return reshape(y[0], call.outputs[0].shape);
@@ -162,8 +151,8 @@ Named attention_backward(const Call& call, const Named& in, const Array& gy) {
     Heads heads(call, in);
     heads.operands.push_back(heads.queries(gy));
     return heads.gradients(by_rows(heads.operands, [&](const Arrays& x) {
-        const Block block(call, x);
-        const Array& g = x[5];
+        const Block block(call, heads, x);
+        const Array& g = x[4];
         const Banded ds = block.score_gradient(g, block.bands.outer(g, block.v));
         return Arrays{block.to_queries(ds, block.k), block.to_keys(ds, block.q),
                       block.to_values(block.p, g), block.to_mask(ds)};
@@ -178,18 +167,18 @@ SecondOrder attention_double_backward(const Call& call, const Named& in, const A
                            heads.keys(v["v"]), heads.mask(v["mask"])});
     // A name that ends in _t is a derivative along the directions.
     const Arrays results = by_rows(heads.operands, [&](const Arrays& x) {
-        const Block block(call, x);
-        const Array& g = x[5];
-        const Array& q_t = x[6];
-        const Array& k_t = x[7];
-        const Array& v_t = x[8];
+        const Block block(call, heads, x);
+        const Array& g = x[4];
+        const Array& q_t = x[5];
+        const Array& k_t = x[6];
+        const Array& v_t = x[7];
         const Index keys = block.k.size(1);
         const Bands& bands = block.bands;
         const Banded dp = bands.outer(g, block.v);
         const Banded ds = block.score_gradient(g, dp);
         const std::vector<Banded> moved = bands.by_queries(
             {block.p, dp, bands.outer(g, v_t), block.scores(q_t, block.k),
-             block.scores(block.q, k_t), bands.cut(x[9])},
+             block.scores(block.q, k_t), bands.cut(x[8])},
             [depth = block.q.size(2)](const Arrays& row) {
                 const Array& p = row[0];
                 const Array s_t = saved(add_to_product(row[3], row[4], depth) + row[5]);

@@ -1,5 +1,7 @@
 #include "ops/attention/bands.hpp"
 
+#include "array/move.hpp"
+
 #include <algorithm>
 #include <set>
 
@@ -12,7 +14,8 @@ Array joined(const Arrays& parts, Index axis) {
 
 } // namespace
 
-Bands::Bands(Index stacked, Index queries, Index keys, bool causal) : keys_(keys) {
+Bands::Bands(Index stacked, Index queries, Index keys, bool causal)
+    : queries_(queries), keys_(keys), causal_(causal) {
     const Index count = queries >= 1024 ? 8 : 4;
     if (!causal || queries < count || stacked * keys == 0) {
         bands_.push_back({0, stacked * queries, keys});
@@ -33,6 +36,26 @@ Banded Bands::cut(const Array& a) const {
         parts.bands.push_back(all ? rows : slice(rows, 2, 0, band.keys));
     }
     return parts;
+}
+
+Banded Bands::visible(const Array& like) const {
+    if (!causal_) {
+        return cut({});
+    }
+    // Each query's row is the same line of ones and zeros, read from one place further left.
+    std::vector<double> line(queries_ + keys_);
+    std::fill_n(line.begin(), queries_, 1);
+    const Array source = exact(like, {queries_ + keys_}, line);
+    Banded masks;
+    for (const Band& band : bands_) {
+        // A band is part of one head, or else all the heads.
+        const Index rows = std::min(band.rows, queries_);
+        const Array mask = rows == 0 ? zeros(like, {0})
+                                     : view(source, {band.rows / rows, rows, band.keys}, {0, -1, 1},
+                                            queries_ - 1 - band.first % queries_);
+        masks.bands.push_back(reshape(mask, {1, band.rows, band.keys}));
+    }
+    return masks;
 }
 
 Array Bands::whole(const Banded& scores) const {
@@ -75,19 +98,18 @@ Array Bands::transposed_times(const Banded& scores, const Array& a) const {
     Arrays parts;
     Index first = 0;
     for (const Index end : ends) {
-        Arrays weights;
+        std::vector<Box> weights;
         Arrays rows;
         for (std::size_t i = 0; i < bands_.size(); ++i) {
             if (bands_[i].keys >= end) {
-                weights.push_back(end - first == bands_[i].keys
-                                      ? scores.bands[i]
-                                      : slice(scores.bands[i], 2, first, end - first));
+                weights.push_back(
+                    {scores.bands[i], {a.size(0), bands_[i].rows, end - first}, first});
                 rows.push_back(slice(a, 1, bands_[i].first, bands_[i].rows));
             }
         }
-        parts.push_back(rows.empty()
-                            ? zeros(a, {a.size(0), end - first, a.size(2)})
-                            : matmul(joined(weights, 1), joined(rows, 1), {.transpose_a = true}));
+        parts.push_back(rows.empty() ? zeros(a, {a.size(0), end - first, a.size(2)})
+                                     : matmul(concat_boxes(weights, 1), joined(rows, 1),
+                                              {.transpose_a = true}));
         first = end;
     }
     return joined(parts, 1);

@@ -19,6 +19,8 @@ class Bands {
     /// Of a whole matrix of scores, or of a column with one entry for each query.
     [[nodiscard]] Banded cut(const Array& a) const;
     [[nodiscard]] Array whole(const Banded& scores) const;
+    /// The causal mask, for all heads: ones where a query sees a key. Absent if it sees them all.
+    [[nodiscard]] Banded visible(const Array& like) const;
 
     /// a b^T; scores b; and scores^T a.
     [[nodiscard]] Banded outer(const Array& a, const Array& b) const;
@@ -38,7 +40,9 @@ class Bands {
     };
 
     std::vector<Band> bands_;
+    Index queries_;
     Index keys_;
+    bool causal_;
 };
 
 } // namespace gradcheck

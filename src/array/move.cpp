@@ -1,5 +1,7 @@
 // Rearranging elements. Their errors travel with them.
 
+#include "array/move.hpp"
+
 #include "array/deferred.hpp"
 #include "core/strided_copy.hpp"
 
@@ -108,31 +110,42 @@ Array slice(const Array& a, Index axis, Index start, Index count) {
 }
 
 Array concat(const Arrays& parts, Index axis) {
-    Body result{parts[0].body().arithmetic, parts[0].shape()};
+    std::vector<Box> boxes;
+    for (const Array& part : parts) {
+        boxes.push_back({part, part.shape()});
+    }
+    return concat_boxes(boxes, axis);
+}
+
+Array concat_boxes(const std::vector<Box>& boxes, Index axis) {
+    Body result{boxes[0].array.body().arithmetic, boxes[0].shape};
     const std::size_t along = Around(result.shape, axis).axis;
     result.shape[along] = 0;
-    for (const Array& part : parts) {
-        result.shape[along] += part.shape()[along];
-        result.lineage = result.lineage.beside(part.body().lineage);
+    for (const Box& box : boxes) {
+        result.shape[along] += box.shape[along];
+        result.lineage = result.lineage.beside(box.array.body().lineage);
     }
     result.size = element_count(result.shape);
     const Shape strides = contiguous_strides(result.shape);
-    Index start = 0;
-    for (const Array& part : parts) {
-        for (const auto plane : Body::planes) {
-            if (const Plane& source = part.body().*plane) {
-                if (!(result.*plane)) {
-                    result.*plane = allocate_zeros(result.size * result.width());
-                }
-                if (part.size() > 0) {
-                    strided_copy(result.width(), part.shape(), source.get(),
-                                 contiguous_strides(part.shape()),
-                                 (result.*plane).get() + start * strides[along] * result.width(),
-                                 strides);
-                }
-            }
+    const std::size_t width = result.width();
+    for (const auto plane : Body::planes) {
+        const auto has_plane = [plane](const Box& box) {
+            return box.array.body().*plane != nullptr;
+        };
+        if (std::ranges::none_of(boxes, has_plane)) {
+            continue;
         }
-        start += part.shape()[along];
+        result.*plane = std::ranges::all_of(boxes, has_plane) ? allocate(result.size * width)
+                                                              : allocate_zeros(result.size * width);
+        Index start = 0;
+        for (const Box& box : boxes) {
+            if (has_plane(box) && element_count(box.shape) > 0) {
+                strided_copy(width, box.shape, (box.array.body().*plane).get() + box.first * width,
+                             contiguous_strides(box.array.shape()),
+                             (result.*plane).get() + start * strides[along] * width, strides);
+            }
+            start += box.shape[along];
+        }
     }
     return finish(std::move(result));
 }
