@@ -185,7 +185,7 @@ Reference reference(const Case& spec, DType dtype, const CheckOptions& options) 
                 store(truth.storage, list_of(frame, truth.slot)[truth.slot.operand] =
                                          Tensor(DType::fp64, truth.slot.shape));
             }
-            oracle.forget();
+            oracle.forget(order);
         }
     } catch (const OracleFault& fault) {
         throw Error(std::string("an error in gradcheck itself: ") + fault.what());

@@ -49,6 +49,7 @@ bool confirm_whole(PreciseOracle& oracle, std::span<const Precision> precisions,
     if (!definition_cost(oracle.call(), frame, most)) {
         return false;
     }
+    oracle.prepare(precisions, fused);
     std::vector<const Truth*> truths;
     for (int order = 0; order < std::ssize(precisions); ++order) {
         for (const Truth& truth : oracle.truths(order, precisions[order], fused)) {
@@ -117,7 +118,7 @@ Confirmation confirm_oracle(const Case& spec, PreciseOracle& oracle,
     }
     // The 50-digit work is serial, so it runs beside the oracle's.
     Confirmation confirmation;
-    run_beside([&] { oracle.truths(0, precisions[0], fused); },
+    run_beside([&] { oracle.prepare(precisions, fused); },
                [&] {
                    const bool shrank = confirm_shrunken(spec, oracle.call(), precisions, fused);
                    confirmation.samples = define_samples(spec, oracle, std::ssize(precisions),

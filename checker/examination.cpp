@@ -138,7 +138,7 @@ class Examination {
                       keeps = keeps || any_failed(found);
                       suspects.merge(biases(oracle, order, first_, found));
                       if (!keeps) {
-                          oracle.forget();
+                          oracle.forget(order);
                       }
                   });
         if (!failed()) {

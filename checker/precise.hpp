@@ -18,13 +18,17 @@ class PreciseOracle {
     /// For each slot of that order. `fused`: a graph runs as one kernel. Kept for later calls.
     const std::vector<Truth>& truths(int order, const Precision& precision, bool fused = false);
 
+    /// Finds the truths of order 0, and those of order 1 if the op can find both at once.
+    /// `precisions` has one entry for each order that will be asked for.
+    void prepare(std::span<const Precision> precisions, bool fused);
+
     /// The slots of one order, on other numbers or in other directions. `arithmetic` must outlive
     /// them.
     [[nodiscard]] std::vector<Truth> evaluate(const Arithmetic& arithmetic, int order,
                                               const Tensors& directions) const;
 
-    /// Frees what was kept.
-    void forget() { passes_.clear(); }
+    /// Frees what was kept of the orders up to this one.
+    void forget(int order);
 
     [[nodiscard]] const Call& call() const { return call_; }
 
@@ -36,9 +40,13 @@ class PreciseOracle {
         int order;
         Precision precision;
         bool fused;
-        Arithmetic arithmetic;
+        std::shared_ptr<const Arithmetic> arithmetic;
         std::vector<Truth> truths;
     };
+
+    [[nodiscard]] const Pass* find(int order, const Precision& precision, bool fused) const;
+    [[nodiscard]] Pass start(int order, const Precision& precision, bool fused) const;
+    [[nodiscard]] Arrays load_draws(const Arithmetic& arithmetic) const;
 
     Call call_;
     Data data_;

@@ -7,6 +7,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -89,6 +90,11 @@ class Named {
     Arrays arrays_;
 };
 
+struct FirstOrder {
+    Arrays outputs;
+    Named grads;
+};
+
 /// With S = sum <v[i], grad[i]>.
 struct SecondOrder {
     Named grads2; ///< dS/dx.
@@ -131,6 +137,11 @@ class Op {
                                          const Arrays& gy) const = 0;
     [[nodiscard]] virtual SecondOrder double_backward(const Call& call, const Named& in,
                                                       const Arrays& gy, const Named& v) const = 0;
+
+    /// What `forward` and `backward` return, where finding both at once saves the oracle much work.
+    /// The default is no such shortcut.
+    [[nodiscard]] virtual std::optional<FirstOrder> both_passes(const Call& call, const Named& in,
+                                                                const Arrays& gy) const;
 
     /// The elements that the kernels hold at once, beyond a few copies of their operands.
     [[nodiscard]] virtual double scratch_elements(const Call& call) const;

@@ -121,6 +121,11 @@ class Attention : public Op {
         return attention_backward(call, in, gy[0]);
     }
 
+    [[nodiscard]] std::optional<FirstOrder> both_passes(const Call& call, const Named& in,
+                                                        const Arrays& gy) const override {
+        return attention_both_passes(call, in, gy[0]);
+    }
+
     [[nodiscard]] SecondOrder double_backward(const Call& call, const Named& in, const Arrays& gy,
                                               const Named& v) const override {
         return attention_double_backward(call, in, gy[0], v);

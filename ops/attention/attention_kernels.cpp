@@ -90,15 +90,26 @@ class Block {
     }
 
     /// p (dp - <dp, p>). Flash attention finds <dp, p> as <g, y>, from the stored output.
-    [[nodiscard]] Banded score_gradient(const Array& g, const Banded& dp) const {
+    [[nodiscard]] Banded score_gradient(const Array& g, const Banded& dp) {
         const Array from_output = either(zeros(g, {g.size(0), g.size(1), 1}),
-                                         {[&] { return dot(g, saved(bands.times(p, v)), {2}); }});
+                                         {[&] { return dot(g, saved(output()), {2}); }});
         return bands.by_queries({p, dp, bands.cut(from_output)}, [](const Arrays& row) {
             const Array kept = saved(row[1]);
             const Array offset = either(dot(kept, row[0], {1}), {[&] { return row[2]; }});
             return Arrays{saved(either(row[0] * (kept - offset),
                                        {[&] { return row[0] * kept - row[0] * offset; }}))};
         })[0];
+    }
+
+    const Array& output() {
+        output_ = output_ ? output_ : bands.times(p, v);
+        return output_;
+    }
+
+    /// Of q, k, v and the scores.
+    [[nodiscard]] Arrays gradients(const Array& g) {
+        const Banded ds = score_gradient(g, bands.outer(g, v));
+        return {to_queries(ds, k), to_keys(ds, q), to_values(p, g), to_mask(ds)};
     }
 
     Bands bands;
@@ -128,6 +139,7 @@ class Block {
 
     const Call* call_;
     double scale_;
+    Array output_;
 };
 
 } // namespace
@@ -140,23 +152,28 @@ Shape attention_scores_shape(const Call& call) {
 
 Array attention_forward(const Call& call, const Named& in) {
     const Heads heads(call, in);
-    const Arrays y = by_rows(heads.operands, [&](const Arrays& x) {
-        const Block block(call, heads, x);
-        return Arrays{block.bands.times(block.p, block.v)};
-    });
+    const Arrays y = by_rows(
+        heads.operands, [&](const Arrays& x) { return Arrays{Block(call, heads, x).output()}; });
     return reshape(y[0], call.outputs[0].shape);
 }
 
 Named attention_backward(const Call& call, const Named& in, const Array& gy) {
     Heads heads(call, in);
     heads.operands.push_back(heads.queries(gy));
-    return heads.gradients(by_rows(heads.operands, [&](const Arrays& x) {
-        const Block block(call, heads, x);
-        const Array& g = x[4];
-        const Banded ds = block.score_gradient(g, block.bands.outer(g, block.v));
-        return Arrays{block.to_queries(ds, block.k), block.to_keys(ds, block.q),
-                      block.to_values(block.p, g), block.to_mask(ds)};
-    }));
+    return heads.gradients(by_rows(
+        heads.operands, [&](const Arrays& x) { return Block(call, heads, x).gradients(x[4]); }));
+}
+
+FirstOrder attention_both_passes(const Call& call, const Named& in, const Array& gy) {
+    Heads heads(call, in);
+    heads.operands.push_back(heads.queries(gy));
+    const Arrays results = by_rows(heads.operands, [&](const Arrays& x) {
+        Block block(call, heads, x);
+        Arrays found = block.gradients(x[4]);
+        found.push_back(block.output());
+        return found;
+    });
+    return {{reshape(results[4], call.outputs[0].shape)}, heads.gradients(results)};
 }
 
 SecondOrder attention_double_backward(const Call& call, const Named& in, const Array& gy,
@@ -167,7 +184,7 @@ SecondOrder attention_double_backward(const Call& call, const Named& in, const A
                            heads.keys(v["v"]), heads.mask(v["mask"])});
     // A name that ends in _t is a derivative along the directions.
     const Arrays results = by_rows(heads.operands, [&](const Arrays& x) {
-        const Block block(call, heads, x);
+        Block block(call, heads, x);
         const Array& g = x[4];
         const Array& q_t = x[5];
         const Array& k_t = x[6];

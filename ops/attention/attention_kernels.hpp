@@ -8,6 +8,7 @@ namespace gradcheck {
 
 Array attention_forward(const Call& call, const Named& in);
 Named attention_backward(const Call& call, const Named& in, const Array& gy);
+FirstOrder attention_both_passes(const Call& call, const Named& in, const Array& gy);
 SecondOrder attention_double_backward(const Call& call, const Named& in, const Array& gy,
                                       const Named& v);
 

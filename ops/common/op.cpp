@@ -43,6 +43,11 @@ Shape Op::writers(const Call& /*call*/, std::size_t /*output*/, Index /*position
     return {};
 }
 
+std::optional<FirstOrder> Op::both_passes(const Call& /*call*/, const Named& /*in*/,
+                                          const Arrays& /*gy*/) const {
+    return std::nullopt;
+}
+
 double Op::scratch_elements(const Call& /*call*/) const { return 0; }
 
 std::vector<std::vector<Place>> Op::ties(const Call& /*call*/, const Tensors& /*inputs*/) const {

@@ -1,8 +1,10 @@
 // What holds for every op of the catalogue. The shapes and attributes are those of the known
 // answers.
 
+#include "array/passes.hpp"
 #include "checker/definition.hpp"
 #include "checker/inputs.hpp"
+#include "checker/precise.hpp"
 #include "tests/support/tampered.hpp"
 
 #include <doctest/doctest.h>
@@ -108,6 +110,33 @@ TEST_CASE("an element from the pieces that an op points to equals that from all 
             }
         }
     });
+}
+
+TEST_CASE("both passes at once give the values and budgets of one after the other") {
+    int shortcuts = 0;
+    for_each_case([&](const Case& spec) {
+        const Call call = resolve(spec, DType::bf16);
+        const Data data = draw_data(spec, call, 0);
+        if (!run_both_passes(Arithmetic::plain(call.dtype), call, data.frame, {})) {
+            return;
+        }
+        ++shortcuts;
+        const Precision precision = precision_for({}, call.op, call.dtype, 0);
+        PreciseOracle together(call, data);
+        together.prepare(std::array{precision, precision}, false);
+        PreciseOracle apart(call, data);
+        for (const int order : {0, 1}) {
+            const std::vector<Truth>& got = together.truths(order, precision);
+            const std::vector<Truth>& want = apart.truths(order, precision);
+            REQUIRE(got.size() == want.size());
+            for (std::size_t i = 0; i < want.size(); ++i) {
+                CHECK(std::ranges::equal(got[i].expected.value, want[i].expected.value));
+                CHECK(std::ranges::equal(got[i].expected.worst, want[i].expected.worst));
+                CHECK(std::ranges::equal(got[i].expected.variance, want[i].expected.variance));
+            }
+        }
+    });
+    CHECK(shortcuts > 0);
 }
 
 TEST_CASE("the cpu kernels pass, and fail when any one order is 5% off") {
