@@ -3,6 +3,12 @@
 
 #include "array/gemm.hpp"
 
+// g++ 12 warns of the undefined registers in its own AVX-512 headers.
+#if defined(__AVX512F__) && !defined(__clang__)
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
+
 #include <Eigen/Core>
 
 #ifndef GRADCHECK_ISA

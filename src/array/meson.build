@@ -19,10 +19,7 @@ hot_sources += files(
 )
 
 if host_machine.cpu_family() == 'x86_64'
-  # g++ 12 warns of the undefined registers in its own AVX-512 headers.
-  quiet = cpp.get_supported_arguments('-Wno-uninitialized', '-Wno-maybe-uninitialized')
-  avx512 = ['-mavx512f', '-mavx512dq'] + quiet
-  foreach isa, flags : {'avx2': ['-mavx2'], 'avx512': avx512}
+  foreach isa, flags : {'avx2': ['-mavx2'], 'avx512': ['-mavx512f', '-mavx512dq']}
     hot_libraries += static_library(
       'gemm_' + isa,
       'gemm_eigen.cpp',
