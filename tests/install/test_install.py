@@ -122,7 +122,7 @@ def test_meson_subproject(project, tmp_path):
         '#!/usr/bin/env bash\nexec ccache "${@//"../../project/subprojects/gradcheck"/..}"\n'
     )
     launcher.chmod(0o755)
-    options = ["-Doptimization=1", "-Ddebug=false", main_build_options()]
+    options = ["-Doptimization=1", "-Ddebug=false", "-Db_pch=false", main_build_options()]
     compiler = f"{launcher} {os.environ.get('CXX', 'c++')}"
     run(
         "meson",
