@@ -48,7 +48,7 @@ library_deps = [eigen, boost, fmt, json, tbb, dependency('threads')]
 
 public_includes = include_directories('include')
 includes = [public_includes, include_directories('.', 'src')]
-common_headers = 'src/core/precompiled/common.hpp'
+common_headers = 'src/base/core/precompiled/common.hpp'
 
 # Installed parts find each other by relative paths.
 prefix_from_library = []
@@ -64,9 +64,9 @@ hot_libraries = []
 # What `gradcheck run` needs beside the program, such as devices: the target `product`.
 product = []
 
-subdir('src/core')
-subdir('src/scalar')
-subdir('src/array')
+subdir('src/base/core')
+subdir('src/base/scalar')
+subdir('src/base/array')
 subdir('ops')
 subdir('src/spec')
 subdir('src/devices')

@@ -1,8 +1,8 @@
-#include "checker/confirm.hpp"
 #include "checker/diagnosis/diagnosis.hpp"
 #include "checker/examination.hpp"
-#include "checker/own_ops.hpp"
-#include "checker/summary.hpp"
+#include "checker/oracle/precise/confirm.hpp"
+#include "checker/run/own_ops.hpp"
+#include "checker/verdict/summary.hpp"
 
 #include <gradcheck/check.hpp>
 #include <gradcheck/rules.hpp>

@@ -1,13 +1,13 @@
 #include "checker/examination.hpp"
 
-#include "checker/bias.hpp"
+#include "base/core/layout.hpp"
+#include "base/core/random.hpp"
 #include "checker/diagnosis/diagnosis.hpp"
-#include "checker/exact_probes.hpp"
-#include "checker/fd.hpp"
-#include "checker/guarded.hpp"
-#include "checker/memory_estimate.hpp"
-#include "core/layout.hpp"
-#include "core/random.hpp"
+#include "checker/oracle/differences/differences.hpp"
+#include "checker/run/guarded.hpp"
+#include "checker/run/memory_estimate.hpp"
+#include "checker/verdict/bias.hpp"
+#include "checker/verdict/exact_probes.hpp"
 
 #include <fmt/core.h>
 

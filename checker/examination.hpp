@@ -1,7 +1,7 @@
 #pragma once
 
-#include "checker/execute.hpp"
-#include "checker/fd.hpp"
+#include "checker/oracle/differences/differences.hpp"
+#include "checker/run/execute.hpp"
 #include "checker/trial.hpp"
 
 #include <map>

@@ -1,9 +1,9 @@
 #include "checker/trial.hpp"
 
-#include "checker/exact_probes.hpp"
-#include "checker/graph_ties.hpp"
-#include "checker/non_finite.hpp"
-#include "checker/ties.hpp"
+#include "checker/verdict/exact_probes.hpp"
+#include "checker/verdict/graph_ties.hpp"
+#include "checker/verdict/non_finite.hpp"
+#include "checker/verdict/ties.hpp"
 
 #include <algorithm>
 #include <unordered_set>

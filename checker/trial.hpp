@@ -1,6 +1,6 @@
 #pragma once
 
-#include "checker/confirm.hpp"
+#include "checker/oracle/precise/confirm.hpp"
 
 #include <gradcheck/check.hpp>
 

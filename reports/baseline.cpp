@@ -1,6 +1,6 @@
 #include "reports/baseline.hpp"
 
-#include "core/text.hpp"
+#include "base/core/text.hpp"
 #include "reports/accuracy.hpp"
 #include "reports/wording.hpp"
 

@@ -1,5 +1,5 @@
-#include "core/read_file.hpp"
-#include "core/text.hpp"
+#include "base/core/read_file.hpp"
+#include "base/core/text.hpp"
 #include "reports/json.hpp"
 #include "reports/json_fields.hpp"
 #include "reports/wording.hpp"

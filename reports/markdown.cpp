@@ -1,4 +1,4 @@
-#include "core/text.hpp"
+#include "base/core/text.hpp"
 #include "reports/formats.hpp"
 #include "reports/overview.hpp"
 #include "reports/wording.hpp"

@@ -1,6 +1,6 @@
 #include "reports/merge.hpp"
 
-#include "core/text.hpp"
+#include "base/core/text.hpp"
 #include "reports/baseline.hpp"
 #include "reports/wording.hpp"
 

@@ -1,6 +1,6 @@
 #include "reports/report.hpp"
 
-#include "core/text.hpp"
+#include "base/core/text.hpp"
 #include "reports/wording.hpp"
 
 #include <fmt/core.h>

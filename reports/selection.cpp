@@ -1,6 +1,6 @@
 #include "reports/selection.hpp"
 
-#include "core/random.hpp"
+#include "base/core/random.hpp"
 
 #include <algorithm>
 

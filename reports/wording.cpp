@@ -1,6 +1,6 @@
 #include "reports/wording.hpp"
 
-#include "core/utf8.hpp"
+#include "base/core/utf8.hpp"
 
 #include <fmt/core.h>
 

@@ -1,7 +1,7 @@
+#include "base/core/layout.hpp"
+#include "base/core/random.hpp"
+#include "base/core/text.hpp"
 #include "checker/diagnosis/failure.hpp"
-#include "core/layout.hpp"
-#include "core/random.hpp"
-#include "core/text.hpp"
 
 #include <fmt/core.h>
 

@@ -1,7 +1,7 @@
 #include "checker/diagnosis/diagnosis.hpp"
 
 #include "checker/diagnosis/failure.hpp"
-#include "checker/yardstick.hpp"
+#include "checker/verdict/yardstick.hpp"
 
 #include <algorithm>
 

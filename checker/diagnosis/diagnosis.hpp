@@ -1,6 +1,6 @@
 #pragma once
 
-#include "checker/execute.hpp"
+#include "checker/run/execute.hpp"
 #include "checker/trial.hpp"
 
 #include <functional>

@@ -1,6 +1,6 @@
 #include "checker/diagnosis/laboratory.hpp"
 
-#include "checker/memory_estimate.hpp"
+#include "checker/run/memory_estimate.hpp"
 
 #include <algorithm>
 #include <cmath>

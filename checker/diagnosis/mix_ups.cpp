@@ -1,5 +1,5 @@
+#include "base/core/layout.hpp"
 #include "checker/diagnosis/failure.hpp"
-#include "core/layout.hpp"
 
 #include <gradcheck/op.hpp>
 

@@ -1,8 +1,8 @@
 #include "checker/explore/causes.hpp"
 
+#include "base/core/text.hpp"
 #include "checker/explore/dimensions.hpp"
 #include "checker/explore/simpler.hpp"
-#include "core/text.hpp"
 
 #include <fmt/core.h>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "checker/resize.hpp"
+#include "checker/data/resize.hpp"
 
 namespace gradcheck::exploring {
 

@@ -1,10 +1,10 @@
 // Which case comes next, and what is kept of its result.
 
+#include "checker/data/resize.hpp"
 #include "checker/explore/causes.hpp"
 #include "checker/explore/dice.hpp"
 #include "checker/explore/simpler.hpp"
-#include "checker/precise.hpp"
-#include "checker/resize.hpp"
+#include "checker/oracle/precise/precise.hpp"
 #include "spec/write.hpp"
 
 #include <fmt/core.h>

@@ -2,9 +2,9 @@
 
 #include "checker/explore/generator.hpp"
 
+#include "checker/data/resize.hpp"
 #include "checker/explore/dice.hpp"
 #include "checker/explore/operands.hpp"
-#include "checker/resize.hpp"
 
 #include <gradcheck/op.hpp>
 

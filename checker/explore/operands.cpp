@@ -2,7 +2,7 @@
 
 #include "checker/explore/operands.hpp"
 
-#include "checker/inputs.hpp"
+#include "checker/data/inputs.hpp"
 
 #include <algorithm>
 #include <cmath>

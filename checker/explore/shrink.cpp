@@ -1,9 +1,9 @@
 #include "checker/explore/shrink.hpp"
 
+#include "checker/data/inputs.hpp"
 #include "checker/explore/dimensions.hpp"
 #include "checker/explore/simpler.hpp"
 #include "checker/explore/size_findings.hpp"
-#include "checker/inputs.hpp"
 
 #include <fmt/core.h>
 

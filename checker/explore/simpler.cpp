@@ -1,7 +1,7 @@
 #include "checker/explore/simpler.hpp"
 
-#include "checker/inputs.hpp"
-#include "core/text.hpp"
+#include "base/core/text.hpp"
+#include "checker/data/inputs.hpp"
 
 #include <gradcheck/op.hpp>
 

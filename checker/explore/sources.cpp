@@ -1,7 +1,7 @@
 // Recipes for what has none: an op from its ports and attributes, or a case from its shapes.
 
+#include "base/core/text.hpp"
 #include "checker/explore/generator.hpp"
-#include "core/text.hpp"
 #include "ops/common/op_names.hpp"
 #include "ops/recipes/registry.hpp"
 

@@ -1,6 +1,6 @@
 #include "checker/explore/subject.hpp"
 
-#include "checker/own_ops.hpp"
+#include "checker/run/own_ops.hpp"
 
 #include <algorithm>
 

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "checker/data/resize.hpp"
 #include "checker/mutate/mutant.hpp"
-#include "checker/resize.hpp"
 
 #include <algorithm>
 #include <cmath>

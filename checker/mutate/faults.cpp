@@ -1,8 +1,8 @@
 // The faults that are planted. None knows an op: each goes by what a kernel is given, and by what
 // the op declares.
 
+#include "base/core/frame_lists.hpp"
 #include "checker/mutate/fault_parts.hpp"
-#include "core/frame_lists.hpp"
 
 #include <gradcheck/op.hpp>
 

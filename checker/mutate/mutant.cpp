@@ -1,8 +1,8 @@
 #include "checker/mutate/mutant.hpp"
 
-#include "array/body.hpp"
-#include "array/passes.hpp"
-#include "core/frame_lists.hpp"
+#include "base/array/body.hpp"
+#include "base/array/passes.hpp"
+#include "base/core/frame_lists.hpp"
 
 #include <algorithm>
 #include <atomic>

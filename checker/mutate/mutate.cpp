@@ -1,10 +1,10 @@
 #include "checker/mutate/mutate.hpp"
 
+#include "checker/data/inputs.hpp"
+#include "checker/data/resize.hpp"
 #include "checker/explore/dice.hpp"
 #include "checker/explore/shrink.hpp"
-#include "checker/inputs.hpp"
 #include "checker/mutate/mutant.hpp"
-#include "checker/resize.hpp"
 
 #include <fmt/core.h>
 

@@ -1,4 +1,4 @@
-#include "core/rounding.hpp"
+#include "base/core/rounding.hpp"
 #include "ops/attention/attention_kernels.hpp"
 #include "ops/common/lanes.hpp"
 #include "ops/norm/exponentials.hpp"

@@ -1,6 +1,6 @@
 #include "ops/attention/attention_kernels.hpp"
 
-#include "core/rounding.hpp"
+#include "base/core/rounding.hpp"
 #include "ops/attention/bands.hpp"
 #include "ops/norm/exponentials.hpp"
 

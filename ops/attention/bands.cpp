@@ -1,6 +1,6 @@
 #include "ops/attention/bands.hpp"
 
-#include "array/move.hpp"
+#include "base/array/move.hpp"
 
 #include <algorithm>
 #include <set>

@@ -1,5 +1,5 @@
-#include "core/rounding.hpp"
-#include "core/text.hpp"
+#include "base/core/rounding.hpp"
+#include "base/core/text.hpp"
 #include "ops/common/binding.hpp"
 
 #include <fmt/core.h>

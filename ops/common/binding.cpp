@@ -1,6 +1,6 @@
 #include "ops/common/binding.hpp"
 
-#include "core/text.hpp"
+#include "base/core/text.hpp"
 
 #include <fmt/core.h>
 

@@ -1,8 +1,8 @@
 #include "ops/common/graph.hpp"
 
-#include "array/arithmetic.hpp"
-#include "core/graph_passes.hpp"
-#include "core/grid.hpp"
+#include "base/array/arithmetic.hpp"
+#include "base/core/graph_passes.hpp"
+#include "base/core/grid.hpp"
 
 #include <algorithm>
 #include <optional>

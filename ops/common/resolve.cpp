@@ -1,4 +1,4 @@
-#include "core/text.hpp"
+#include "base/core/text.hpp"
 #include "ops/common/binding.hpp"
 #include "ops/common/graph.hpp"
 #include "ops/common/op_names.hpp"

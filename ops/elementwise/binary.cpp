@@ -1,6 +1,6 @@
 #include "ops/elementwise/binary.hpp"
 
-#include "core/grid.hpp"
+#include "base/core/grid.hpp"
 #include "ops/common/lanes.hpp"
 #include "ops/common/rows.hpp"
 

@@ -1,6 +1,6 @@
 // Activations with kinks.
 
-#include "core/rounding.hpp"
+#include "base/core/rounding.hpp"
 
 #include <gradcheck/elementwise.hpp>
 

@@ -1,7 +1,7 @@
 // Ops that multiply x by a factor which the device draws in training.
 
+#include "base/scalar/double_double.hpp"
 #include "ops/common/rows.hpp"
-#include "scalar/double_double.hpp"
 
 #include <gradcheck/rules.hpp>
 

@@ -1,6 +1,6 @@
 #include "ops/norm/exponentials.hpp"
 
-#include "core/rounding.hpp"
+#include "base/core/rounding.hpp"
 
 namespace gradcheck {
 namespace {

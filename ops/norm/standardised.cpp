@@ -1,6 +1,6 @@
 #include "ops/norm/standardised.hpp"
 
-#include "core/rounding.hpp"
+#include "base/core/rounding.hpp"
 
 #include <algorithm>
 

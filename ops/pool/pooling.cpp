@@ -1,6 +1,6 @@
-#include "core/grid.hpp"
-#include "core/parallel.hpp"
-#include "core/rounding.hpp"
+#include "base/core/grid.hpp"
+#include "base/core/parallel.hpp"
+#include "base/core/rounding.hpp"
 #include "ops/pool/windows.hpp"
 #include "ops/reduce/maxima.hpp"
 

@@ -1,4 +1,4 @@
-#include "core/grid.hpp"
+#include "base/core/grid.hpp"
 #include "ops/product/geometry.hpp"
 #include "ops/product/product_op.hpp"
 

@@ -3,10 +3,10 @@
 
 #include "ops/product/correlation.hpp"
 
-#include "array/bilinear.hpp"
-#include "array/gemm.hpp"
-#include "core/memory.hpp"
-#include "core/simd.hpp"
+#include "base/array/bilinear.hpp"
+#include "base/array/gemm.hpp"
+#include "base/core/memory.hpp"
+#include "base/core/simd.hpp"
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "ops/reduce/maxima.hpp"
 
-#include "core/rounding.hpp"
+#include "base/core/rounding.hpp"
 
 #include <algorithm>
 

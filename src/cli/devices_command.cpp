@@ -1,9 +1,9 @@
-#include "checker/execute.hpp"
-#include "checker/own_ops.hpp"
+#include "base/core/text.hpp"
+#include "checker/run/execute.hpp"
+#include "checker/run/own_ops.hpp"
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
 #include "cli/outputs.hpp"
-#include "core/text.hpp"
 #include "reports/wording.hpp"
 
 #include <gradcheck/spec.hpp>

@@ -1,8 +1,8 @@
 // The only file that includes CLI11, which is slow to compile.
 
+#include "base/core/text.hpp"
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
-#include "core/text.hpp"
 #include "reports/version.hpp"
 
 #include <CLI/CLI.hpp>

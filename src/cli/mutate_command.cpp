@@ -1,11 +1,11 @@
-#include "checker/jobs.hpp"
+#include "base/core/parallel.hpp"
 #include "checker/mutate/mutate.hpp"
+#include "checker/run/jobs.hpp"
 #include "cli/console.hpp"
 #include "cli/progress.hpp"
 #include "cli/run_flags.hpp"
 #include "cli/running.hpp"
 #include "cli/saved_failures.hpp"
-#include "core/parallel.hpp"
 #include "reports/wording.hpp"
 
 #include <gradcheck/spec.hpp>

@@ -1,6 +1,6 @@
+#include "base/core/text.hpp"
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
-#include "core/text.hpp"
 #include "ops/common/op_names.hpp"
 
 #include <gradcheck/op.hpp>

@@ -1,8 +1,8 @@
 #include "cli/plan.hpp"
 
+#include "base/core/random.hpp"
+#include "base/core/text.hpp"
 #include "cli/console.hpp"
-#include "core/random.hpp"
-#include "core/text.hpp"
 #include "reports/wording.hpp"
 #include "spec/write.hpp"
 

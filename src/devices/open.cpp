@@ -1,7 +1,7 @@
 #include "devices/open.hpp"
 
-#include "core/location.hpp"
-#include "core/text.hpp"
+#include "base/core/location.hpp"
+#include "base/core/text.hpp"
 #include "devices/isolation/isolation.hpp"
 
 #include <fmt/core.h>

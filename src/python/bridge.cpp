@@ -1,9 +1,9 @@
 // What the Python package can ask of the library. None of it is public.
 
-#include "checker/estimated.hpp"
+#include "base/core/text.hpp"
 #include "checker/examination.hpp"
 #include "checker/explore/subject.hpp"
-#include "core/text.hpp"
+#include "checker/oracle/estimated/estimated.hpp"
 #include "devices/isolation/isolation.hpp"
 #include "devices/open.hpp"
 #include "ops/common/op_names.hpp"

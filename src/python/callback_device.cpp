@@ -1,6 +1,6 @@
 #include "python/callback_device.hpp"
 
-#include "core/frame_lists.hpp"
+#include "base/core/frame_lists.hpp"
 #include "ops/common/op_names.hpp"
 
 #include <gradcheck/case.hpp>

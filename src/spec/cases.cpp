@@ -1,6 +1,6 @@
 #include "spec/cases.hpp"
 
-#include "core/text.hpp"
+#include "base/core/text.hpp"
 #include "ops/common/op_names.hpp"
 #include "spec/limits.hpp"
 #include "spec/policies.hpp"

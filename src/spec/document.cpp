@@ -1,7 +1,7 @@
 #include "spec/document.hpp"
 
-#include "core/read_file.hpp"
-#include "core/text.hpp"
+#include "base/core/read_file.hpp"
+#include "base/core/text.hpp"
 #include "spec/limits.hpp"
 
 #include <fmt/core.h>

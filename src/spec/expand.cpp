@@ -1,6 +1,6 @@
 #include "spec/expand.hpp"
 
-#include "core/text.hpp"
+#include "base/core/text.hpp"
 #include "spec/limits.hpp"
 
 #include <fmt/core.h>

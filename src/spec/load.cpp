@@ -1,5 +1,5 @@
-#include "core/text.hpp"
-#include "core/utf8.hpp"
+#include "base/core/text.hpp"
+#include "base/core/utf8.hpp"
 #include "ops/common/op_names.hpp"
 #include "spec/cases.hpp"
 #include "spec/expand.hpp"

@@ -1,6 +1,6 @@
 #include "spec/policies.hpp"
 
-#include "core/text.hpp"
+#include "base/core/text.hpp"
 #include "spec/shipped.hpp"
 
 #include <gradcheck/spec.hpp>

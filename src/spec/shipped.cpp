@@ -1,6 +1,6 @@
 #include "spec/shipped.hpp"
 
-#include "core/location.hpp"
+#include "base/core/location.hpp"
 #include "spec/install_paths.hpp"
 
 #include <gradcheck/error.hpp>

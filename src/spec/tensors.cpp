@@ -1,6 +1,6 @@
 #include "spec/tensors.hpp"
 
-#include "core/text.hpp"
+#include "base/core/text.hpp"
 #include "spec/limits.hpp"
 #include "spec/npy.hpp"
 

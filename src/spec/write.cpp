@@ -1,6 +1,6 @@
 #include "spec/write.hpp"
 
-#include "core/text.hpp"
+#include "base/core/text.hpp"
 #include "spec/policies.hpp"
 #include "spec/tensors.hpp"
 

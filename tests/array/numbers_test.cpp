@@ -1,8 +1,8 @@
-#include "array/body.hpp"
-#include "core/random.hpp"
-#include "scalar/tape.hpp"
-#include "scalar/vector_erfc.hpp"
-#include "scalar/vector_exp.hpp"
+#include "base/array/body.hpp"
+#include "base/core/random.hpp"
+#include "base/scalar/tape.hpp"
+#include "base/scalar/vector_erfc.hpp"
+#include "base/scalar/vector_exp.hpp"
 
 #include <doctest/doctest.h>
 

@@ -1,8 +1,8 @@
+#include "base/core/random.hpp"
+#include "checker/data/inputs.hpp"
+#include "checker/data/resize.hpp"
 #include "checker/explore/dimensions.hpp"
 #include "checker/explore/generator.hpp"
-#include "checker/inputs.hpp"
-#include "checker/resize.hpp"
-#include "core/random.hpp"
 #include "ops/recipes/registry.hpp"
 #include "tests/support/tampered.hpp"
 

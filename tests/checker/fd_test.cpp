@@ -1,5 +1,5 @@
-#include "checker/execute.hpp"
-#include "checker/fd.hpp"
+#include "checker/oracle/differences/differences.hpp"
+#include "checker/run/execute.hpp"
 
 #include <gradcheck/check.hpp>
 

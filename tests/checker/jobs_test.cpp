@@ -1,5 +1,5 @@
-#include "checker/available_memory.hpp"
-#include "checker/jobs.hpp"
+#include "checker/run/available_memory.hpp"
+#include "checker/run/jobs.hpp"
 
 #include <gradcheck/error.hpp>
 

@@ -1,7 +1,7 @@
 // A large case runs on strides first, and frees its true values as soon as it can.
 
-#include "array/body.hpp"
-#include "checker/memory_estimate.hpp"
+#include "base/array/body.hpp"
+#include "checker/run/memory_estimate.hpp"
 #include "tests/support/tampered.hpp"
 
 #include <gradcheck/elementwise.hpp>

@@ -1,6 +1,6 @@
 // Kernels with a planted fault must fail, in every dtype in which the fault exists.
 
-#include "checker/own_ops.hpp"
+#include "checker/run/own_ops.hpp"
 #include "tests/support/tampered.hpp"
 
 #include <gradcheck/elementwise.hpp>

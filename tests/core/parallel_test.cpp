@@ -1,4 +1,4 @@
-#include "core/parallel.hpp"
+#include "base/core/parallel.hpp"
 
 #include <doctest/doctest.h>
 

@@ -1,5 +1,5 @@
-#include "checker/execute.hpp"
-#include "core/layout.hpp"
+#include "base/core/layout.hpp"
+#include "checker/run/execute.hpp"
 
 #include <doctest/doctest.h>
 

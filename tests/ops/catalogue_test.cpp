@@ -1,10 +1,10 @@
 // What holds for every op of the catalogue. The shapes and attributes are those of the known
 // answers.
 
-#include "array/passes.hpp"
-#include "checker/definition.hpp"
-#include "checker/inputs.hpp"
-#include "checker/precise.hpp"
+#include "base/array/passes.hpp"
+#include "checker/data/inputs.hpp"
+#include "checker/oracle/precise/definition.hpp"
+#include "checker/oracle/precise/precise.hpp"
 #include "tests/support/tampered.hpp"
 
 #include <doctest/doctest.h>

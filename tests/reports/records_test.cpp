@@ -1,6 +1,6 @@
 // Selections, saved reports and baselines, on records that are written out here.
 
-#include "core/random.hpp"
+#include "base/core/random.hpp"
 #include "reports/baseline.hpp"
 #include "reports/formats.hpp"
 #include "reports/json.hpp"

@@ -1,5 +1,5 @@
-#include "checker/inputs.hpp"
-#include "core/random.hpp"
+#include "base/core/random.hpp"
+#include "checker/data/inputs.hpp"
 
 #include <doctest/doctest.h>
 

@@ -1,4 +1,4 @@
-#include "checker/inputs.hpp"
+#include "checker/data/inputs.hpp"
 #include "spec/npy.hpp"
 #include "spec/write.hpp"
 

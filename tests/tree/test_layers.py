@@ -28,13 +28,15 @@ def includes(folder):
 
 
 def test_every_folder_has_its_layer():
-    assert {f"src/{p.name}/" for p in (ROOT / "src").iterdir() if p.is_dir()} <= DEPTH.keys()
+    folders = [*(ROOT / "src").iterdir(), *(ROOT / "src/base").iterdir()]
+    found = {f"{p.relative_to(ROOT)}/" for p in folders if p.is_dir()}
+    assert found - {"src/base/"} <= DEPTH.keys()
 
 
 def test_includes_run_downward():
     def upward(folder, name):
-        top = name[1:].partition("/")[0]
-        target = next((it for it in (f"{top}/", f"src/{top}/") if it in DEPTH), folder)
+        paths = (name[1:], f"src/{name[1:]}")
+        target = next((it for it in DEPTH for path in paths if path.startswith(it)), folder)
         return name.startswith('"') and target != folder and DEPTH[target] <= DEPTH[folder]
 
     assert [it for folder in DEPTH for it in includes(folder) if upward(folder, it[1])] == []
@@ -46,7 +48,8 @@ def test_public_headers_need_only_the_standard_library():
 
 
 def test_heavy_libraries_stay_in_their_folder():
-    for library, home in {"<boost/multiprecision": "src/scalar/", "<Eigen": "src/array/"}.items():
+    homes = {"<boost/multiprecision": "src/base/scalar/", "<Eigen": "src/base/array/"}
+    for library, home in homes.items():
         assert {it for it in DEPTH for _, name in includes(it) if name.startswith(library)} == {
             home
         }

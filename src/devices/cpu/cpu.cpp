@@ -1,6 +1,6 @@
-#include "array/passes.hpp"
-#include "core/draw.hpp"
-#include "core/random.hpp"
+#include "base/array/passes.hpp"
+#include "base/core/draw.hpp"
+#include "base/core/random.hpp"
 #include "ops/common/op_names.hpp"
 
 #include <gradcheck/device.hpp>

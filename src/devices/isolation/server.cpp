@@ -1,4 +1,4 @@
-#include "core/frame_lists.hpp"
+#include "base/core/frame_lists.hpp"
 #include "devices/isolation/isolation.hpp"
 #include "devices/isolation/protocol.hpp"
 #include "devices/isolation/shared_memory.hpp"

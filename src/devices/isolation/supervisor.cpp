@@ -1,4 +1,4 @@
-#include "core/frame_lists.hpp"
+#include "base/core/frame_lists.hpp"
 #include "devices/isolation/worker.hpp"
 
 #include <atomic>

@@ -1,7 +1,7 @@
 #include "devices/plugin/call_view.hpp"
 
-#include "core/frame_lists.hpp"
-#include "core/layout.hpp"
+#include "base/core/frame_lists.hpp"
+#include "base/core/layout.hpp"
 
 namespace gradcheck {
 namespace {

@@ -1,5 +1,5 @@
-#include "core/frame_lists.hpp"
-#include "core/layout.hpp"
+#include "base/core/frame_lists.hpp"
+#include "base/core/layout.hpp"
 #include "devices/isolation/isolation.hpp"
 #include "devices/plugin/call_view.hpp"
 #include "devices/plugin/loader.hpp"

@@ -25,7 +25,7 @@ _NAMES = ("torch", "jax", "paddle")
 
 @dataclass(frozen=True)
 class Injection:
-    """The sizes of the noise that imitates rounding; see checker/estimated.hpp."""
+    """The sizes of the noise that imitates rounding; see checker/oracle/estimated/."""
 
     seed: int
     storage: float

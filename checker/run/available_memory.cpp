@@ -1,0 +1,76 @@
+#include "checker/run/available_memory.hpp"
+
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+#include <fstream>
+#include <optional>
+#include <sstream>
+
+namespace gradcheck {
+namespace {
+
+/// The number after `key` at the start of a line; with no key, the file's first number.
+std::optional<double> read_number(const std::string& file, const std::string& key = "") {
+    std::ifstream lines(file);
+    for (std::string line; std::getline(lines, line);) {
+        double number = 0;
+        if (line.starts_with(key) && std::istringstream(line.substr(key.size())) >> number) {
+            return number;
+        }
+    }
+    return std::nullopt;
+}
+
+struct Hierarchy {
+    const char* controller; ///< Between the colons of /proc/self/cgroup.
+    const char* mount;
+    const char* limit;
+    const char* held; ///< In memory.stat. The page cache gives way, so it does not count.
+};
+
+constexpr Hierarchy version_2{"::", "/sys/fs/cgroup", "/memory.max", "anon "};
+constexpr Hierarchy version_1{":memory:", "/sys/fs/cgroup/memory", "/memory.limit_in_bytes",
+                              "total_rss "};
+
+/// A limit on any group above the process's own binds it too.
+double left_in(const Hierarchy& hierarchy, const std::string& root) {
+    const std::string controller = hierarchy.controller;
+    std::ifstream groups(root + "/proc/self/cgroup");
+    double left = HUGE_VAL;
+    for (std::string line; std::getline(groups, line);) {
+        const std::size_t at = line.find(controller + "/");
+        if (at == std::string::npos) {
+            continue;
+        }
+        for (std::string group = line.substr(at + controller.size()) + "/"; !group.empty();) {
+            group.erase(group.rfind('/'));
+            const std::string folder = root + hierarchy.mount + group;
+            left = std::min(left,
+                            read_number(folder + hierarchy.limit).value_or(HUGE_VAL) -
+                                read_number(folder + "/memory.stat", hierarchy.held).value_or(0));
+        }
+    }
+    return left;
+}
+
+} // namespace
+
+double available_memory(const std::string& root) {
+    const auto kilobytes = read_number(root + "/proc/meminfo", "MemAvailable:");
+    double bytes = kilobytes ? *kilobytes * 1024
+                             : static_cast<double>(sysconf(_SC_PHYS_PAGES)) *
+                                   static_cast<double>(sysconf(_SC_PAGESIZE));
+    bytes = std::min({bytes, left_in(version_1, root), left_in(version_2, root)});
+    for (const auto resource : {RLIMIT_AS, RLIMIT_DATA}) {
+        rlimit limit{};
+        if (getrlimit(resource, &limit) == 0) {
+            bytes = std::min(bytes, static_cast<double>(limit.rlim_cur));
+        }
+    }
+    return std::max(bytes, 0.0);
+}
+
+} // namespace gradcheck

@@ -1,0 +1,174 @@
+// What a device may do beyond one rounding for each operation.
+
+#include "base/array/body.hpp"
+
+#include <algorithm>
+
+namespace gradcheck {
+namespace {
+
+Array add_whole(const Array& product, const Array& addend, Index terms) {
+    Array total = saved(product) + saved(addend);
+    const ErrorModel* model = total.body().model();
+    if (model == nullptr) {
+        return total;
+    }
+    Body result = total.body();
+    const Array start = broadcast_to(addend, result.shape);
+    const TrackedView view(total.body());
+    set_errors(result, {},
+               [x = *view, b = elements(start.body().value), model = *model, terms](Index i) {
+                   // Every partial sum holds the whole addend, which adds b (S + b) to their mean
+                   // square.
+                   const double square = std::abs(b[i] * x.v[i]);
+                   return x.errors(i) +
+                          model.accumulation(
+                              {static_cast<double>(terms), 0, std::abs(b[i]), square}, false);
+               });
+    return finish(std::move(result));
+}
+
+} // namespace
+
+Array rounded(const Array& a, Rounding rounding) {
+    if (rounding.unit == 0) {
+        return a;
+    }
+    Body result = a.body();
+    const TrackedView view(a.body());
+    set_errors(result, rounding, [x = *view](Index i) { return x.errors(i); });
+    if (result.slack) {
+        set_slack(result, rounding, [x = *view](Index i) { return x.k[i]; });
+    }
+    return finish(std::move(result));
+}
+
+Array saved(const Array& a) {
+    const ErrorModel* model = a ? a.body().model() : nullptr;
+    if (model == nullptr) {
+        return a;
+    }
+    // What is exact is a constant, or else an input that already lies in storage.
+    const double* v = elements(a.body().value);
+    const bool in_storage = !a.body().worst && (a.size() != 1 || round_to(model->dtype, *v) == *v);
+    if (in_storage || model->saved.unit == 0) {
+        return a;
+    }
+    Body result = rounded(a, model->saved).body();
+    result.lineage.has_stored_sum = result.lineage.longest_sum > 1;
+    return finish(std::move(result));
+}
+
+Array staged(const Array& a) {
+    if (!a || !a.body().worst) {
+        return a;
+    }
+    const ErrorModel& model = *a.body().model();
+    Body result = rounded(a, model.stage).body();
+    const auto overflows = [limit = model.stage_limit](double v) {
+        return (std::abs(v) > limit) & is_finite(v);
+    };
+    if (const double* v = elements(result.value); std::any_of(v, v + result.size, overflows)) {
+        const Body known = result;
+        const TrackedView view(known);
+        set_errors(result, {}, [overflows, x = *view](Index i) {
+            return overflows(x.v[i]) ? Errors{infinity, infinity} : x.errors(i);
+        });
+    }
+    return finish(std::move(result));
+}
+
+Array stored(const Array& a) {
+    return a && a.body().model() != nullptr ? rounded(a, a.body().model()->storage) : a;
+}
+
+Array fraction_of(const Array& a, const Array& whole) {
+    Body result = a.body();
+    if (const ErrorModel* model = result.model()) {
+        const TrackedView view(a.body());
+        set_errors(result, {},
+                   [x = *view, size = elements(whole.body().value),
+                    rounding = model->accumulator](Index i) {
+                       // A scale, a product and an offset are each rounded.
+                       return rounding(size[i], rounding(size[i], rounding(size[i], x.errors(i))));
+                   });
+    }
+    return finish(std::move(result));
+}
+
+Array error_free(const Array& a) {
+    if (!a) {
+        return a;
+    }
+    Body result = a.body();
+    result.worst = result.variance = result.slack = nullptr;
+    return finish(std::move(result));
+}
+
+Array either(const Array& primary, std::initializer_list<std::function<Array()>> customary) {
+    if (!primary || primary.body().model() == nullptr) {
+        return primary;
+    }
+    Body result = primary.body();
+    for (const auto& formula : customary) {
+        const Array other = broadcast_to(formula(), result.shape);
+        if (!other) {
+            continue;
+        }
+        result.lineage.adds_stored_sums |= other.body().lineage.adds_stored_sums;
+        const Body known = result;
+        const TrackedView first(known);
+        const TrackedView second(other.body());
+        set_errors(result, {}, [x = *first, y = *second](Index i) {
+            const Errors a = x.errors(i);
+            const Errors b = y.errors(i);
+            const bool counts =
+                is_finite(y.v[i]) & ((b.worst < infinity) | (b.variance < infinity));
+            return Errors{pick(counts & (b.worst > a.worst), b.worst, a.worst),
+                          pick(counts & (b.variance > a.variance), b.variance, a.variance)};
+        });
+    }
+    return finish(std::move(result));
+}
+
+Array narrowed(const Array& a, const std::function<Array()>& tighter) {
+    if (!a || !a.body().slack) {
+        return a;
+    }
+    Body result = a.body();
+    const Array other = broadcast_to(tighter(), result.shape);
+    const TrackedView view(other.body());
+    result.slack = tabulate(result.size, [v = elements(result.value), k = elements(result.slack),
+                                          y = *view, model = *result.model()](Index i) {
+        const double apart = std::abs(y.v[i] - v[i]) + 0x1p-52 * std::abs(v[i]);
+        // Shares that are stored no longer add up exactly.
+        const double reach = (y.radius(i, false) + apart) * (1 + 4 * model.storage.unit) +
+                             2 * model.saved.unit * std::abs(v[i]);
+        return pick(reach < k[i], reach, k[i]);
+    });
+    return finish(std::move(result));
+}
+
+Array add_to_product(const Array& product, const Array& addend, Index terms) {
+    if (!product || !addend) {
+        return product + addend;
+    }
+    // A block could not tell how many elements share an error of the addend.
+    const bool shares_errors = addend.size() < product.size() && addend.body().worst;
+    if (product.size() <= parallel_grain || shares_errors ||
+        broadcast_shape(product.shape(), addend.shape()) != product.shape()) {
+        return add_whole(product, addend, terms);
+    }
+    Shape aligned = addend.shape();
+    aligned.insert(aligned.begin(), product.shape().size() - aligned.size(), 1);
+    Body total = by_rows({product, reshape(addend, aligned)},
+                         [terms](const Arrays& block) {
+                             return Arrays{add_whole(block[0], block[1], terms)};
+                         })[0]
+                     .body();
+    // The blocks made no sums of their own.
+    total.lineage.fewest_sums = product.body().lineage.with(addend.body().lineage).fewest_sums;
+    return finish(std::move(total));
+}
+
+} // namespace gradcheck

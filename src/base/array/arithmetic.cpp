@@ -1,0 +1,103 @@
+#include "base/array/deferred.hpp"
+
+#include <algorithm>
+
+namespace gradcheck {
+
+const Arithmetic& Arithmetic::plain(DType dtype) {
+    static const Arithmetic single{Number::fp32};
+    static const Arithmetic twice{Number::fp64};
+    return dtype == DType::fp64 ? twice : single;
+}
+
+Arithmetic Arithmetic::tracked(const ErrorModel& model) {
+    const bool fine = model.accumulator.unit < 0x1p-24 || model.dtype == DType::fp64;
+    return {fine ? Number::double_double : Number::fp64, model};
+}
+
+Array Arithmetic::load(const Tensor& tensor) const {
+    if (!tensor) {
+        return {};
+    }
+    if (is_floating(tensor.dtype())) {
+        return Deferred::array(*this, tensor, 0, tensor.shape());
+    }
+    // fp32 would not hold every index.
+    const bool index = tensor.dtype() != DType::boolean && number == Number::fp32;
+    Body body =
+        Deferred::array(index ? plain(DType::fp64) : *this, tensor, 0, tensor.shape()).body();
+    body.lineage.repeats = true;
+    return finish(std::move(body));
+}
+
+Arrays Arithmetic::load(const Tensors& tensors) const {
+    Arrays arrays;
+    for (const Tensor& tensor : tensors) {
+        arrays.push_back(load(tensor));
+    }
+    return arrays;
+}
+
+void store(const Array& array, const Tensor& target) {
+    if (!array) {
+        target.copy_from(Tensor(Tensor::filled(target.dtype(), {}, 0), target.shape(),
+                                Shape(target.shape().size()), 0));
+        return;
+    }
+    const Body& body = array.body();
+    if (body.size != target.size()) {
+        throw std::logic_error("a kernel returned " + to_string(body.shape) + " for " +
+                               to_string(target.shape()));
+    }
+    constexpr Index chunk = 4096;
+    parallel_ranges(body.size, chunk, [&](Index begin, Index end) {
+        if (body.dtype() == DType::fp64) {
+            target.write(begin, {elements(body.value) + begin, elements(body.value) + end});
+            return;
+        }
+        std::array<double, chunk> wide;
+        each(end - begin, [to = wide.data(), from = elements<float>(body.value) + begin](Index i) {
+            to[i] = from[i];
+        });
+        target.write(begin, std::span(wide).first(end - begin));
+    });
+}
+
+Array exact(const Array& like, const Shape& shape, std::span<const double> values,
+            std::span<const double> slack) {
+    Body body = Body::blank(*like.body().arithmetic, shape);
+    body.lineage.repeats = true;
+    const bool largest = body.model() != nullptr && body.model()->takes_largest;
+    with_number(body, [&]<class T>(T) {
+        each(body.size, [to = Numbers<T>(body), from = values.data()](Index i) {
+            to.set(i, static_cast<T>(from[i]));
+        });
+        for (Index i = 0; largest && i < std::ssize(slack); ++i) {
+            Numbers<T>(body).set(i, static_cast<T>(values[i] + std::copysign(slack[i], values[i])));
+        }
+    });
+    if (body.model() != nullptr &&
+        std::any_of(slack.begin(), slack.end(), [](double k) { return k != 0; })) {
+        set_slack(body, {}, [from = slack.data()](Index i) { return from[i]; });
+    }
+    return finish(std::move(body));
+}
+
+Array zeros(const Array& like, const Shape& shape) {
+    return broadcast_to(constant(like, 0), shape);
+}
+
+Array constant(const Array& like, Constant value) {
+    Body body = exact(like, {}, {&value.high, 1}).body();
+    if (body.low) {
+        *elements(body.low) = value.low;
+    }
+    const ErrorModel* model = body.model();
+    if (model != nullptr &&
+        (value.low != 0 || round_to(model->step_dtype, value.high) != value.high)) {
+        set_errors(body, model->step, [](Index) { return Errors{}; });
+    }
+    return finish(std::move(body));
+}
+
+} // namespace gradcheck

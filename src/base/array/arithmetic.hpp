@@ -1,0 +1,35 @@
+#pragma once
+
+#include "base/array/error_model.hpp"
+
+#include <gradcheck/array.hpp>
+
+#include <optional>
+
+namespace gradcheck {
+
+/// The numbers that a kernel's arrays hold. It outlives every operation on them.
+struct Arithmetic {
+    enum class Number : std::uint8_t { fp32, fp64, double_double };
+    Number number = Number::fp64;
+    std::optional<ErrorModel> model; ///< Errors are tracked if there is one.
+
+    /// What a device computes in: fp64 for fp64, otherwise fp32.
+    static const Arithmetic& plain(DType dtype);
+
+    /// At least 29 bits more precise than the dtype.
+    static Arithmetic tracked(const ErrorModel& model);
+
+    /// Exact. It may share the tensor's memory. An absent tensor gives an absent array.
+    [[nodiscard]] Array load(const Tensor& tensor) const;
+    [[nodiscard]] Arrays load(const Tensors& tensors) const;
+};
+
+/// A value that passes from one node of a graph to the next. If it overflows on the way, its
+/// error has no bound.
+Array staged(const Array& a);
+
+/// Rounds the array into `target`. An absent array gives zeros.
+void store(const Array& array, const Tensor& target);
+
+} // namespace gradcheck

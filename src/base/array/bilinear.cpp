@@ -1,0 +1,307 @@
+#include "base/array/bilinear.hpp"
+
+#include "base/array/body.hpp"
+#include "base/array/gemm.hpp"
+
+#include <algorithm>
+#include <mutex>
+
+namespace gradcheck {
+namespace {
+
+/// From this many multiply-adds on, the products behind a budget run in fp32.
+constexpr double large_product = 1 << 20;
+
+/// The lowest and the highest of some numbers and zero. The highest is infinite if any is NaN.
+std::pair<double, double> range_of(const Plane& plane, Index size) {
+    double low = 0;
+    double high = 0;
+    std::mutex mutex;
+    parallel_ranges(plane ? size : 0, parallel_grain, [&](Index begin, Index end) {
+        vectorized([&, x = elements(plane)] {
+            double below = 0;
+            double above = 0;
+#pragma omp simd reduction(max : below, above)
+            for (Index i = begin; i < end; ++i) {
+                below = larger(pick(x[i] < 0, -x[i], 0), below);
+                above = larger(pick(x[i] < infinity, x[i], infinity), above);
+            }
+            const std::scoped_lock lock(mutex);
+            low = std::min(low, -below);
+            high = std::max(high, above);
+        });
+    });
+    return {low, high};
+}
+
+/// An operand, with the largest magnitude in each of its planes.
+struct Factor {
+    explicit Factor(const Array& operand)
+        : body(operand.body()), largest_worst(range_of(body.worst, body.size).second),
+          largest_variance(range_of(body.variance, body.size).second) {
+        const auto [low, high] = range_of(body.value, body.size);
+        largest_value = std::max(-low, high);
+        has_negatives = low < 0;
+    }
+
+    Body body;
+    double largest_worst;
+    double largest_variance;
+    double largest_value = 0;
+    bool has_negatives = false;
+};
+
+/// Element i of an operand of a budget's product is formula(i).
+template <class Formula> struct Operand {
+    Index size;
+    double largest; ///< A bound on the magnitudes; not finite if any element is not.
+    Formula formula;
+
+    /// Divided by `scale`. Magnitudes below 2^-62 are raised to it, so that no product underflows.
+    [[nodiscard]] Plane as_floats(double scale) const {
+        Plane plane = allocate(size * sizeof(float));
+        each(size, [local = formula, to = elements<float>(plane), inverse = 1 / scale](Index i) {
+            const double x = local(i) * inverse;
+            to[i] = static_cast<float>(
+                pick((x != 0) & (std::abs(x) < 0x1p-62), std::copysign(0x1p-62, x), x));
+        });
+        return plane;
+    }
+};
+
+template <class Formula> Operand(Index, double, Formula) -> Operand<Formula>;
+
+/// F(a, b) to a few digits, as floats times a scale or as doubles.
+class Estimate {
+  public:
+    template <class A, class B> Estimate(const Bilinear& map, const A& a, const B& b) {
+        const Index size = element_count(map.shape);
+        if (static_cast<double>(size) * static_cast<double>(map.terms) >= large_product) {
+            const double scale_a = a.largest;
+            const double scale_b = b.largest;
+            if (std::isnormal(scale_a) && std::isnormal(scale_b) &&
+                std::isnormal(scale_a * scale_b)) {
+                scale_ = scale_a * scale_b;
+                plane_ = allocate_zeros(size * sizeof(float));
+                map.on_floats(elements<float>(a.as_floats(scale_a)),
+                              elements<float>(b.as_floats(scale_b)), elements<float>(plane_));
+                return;
+            }
+        }
+        plane_ = allocate_zeros(size * sizeof(double));
+        map.on_doubles(elements(tabulate(a.size, a.formula)), elements(tabulate(b.size, b.formula)),
+                       elements(plane_));
+    }
+
+    /// Calls action(i, element i) for each i, in any order.
+    template <class Action> void each_element(Index size, Action action) const {
+        if (scale_ == 0) {
+            each(size, [action, from = elements(plane_)](Index i) { action(i, from[i]); });
+        } else {
+            each(size, [action, from = elements<float>(plane_), scale = scale_](Index i) {
+                action(i, scale * from[i]);
+            });
+        }
+    }
+
+  private:
+    Plane plane_;
+    double scale_ = 0;
+};
+
+/// Adds to e and s what the errors of `own` bring, with `other` as the second factor.
+template <class Apply>
+void inherit(const Factor& own, const Factor& other, bool first, Apply apply, Body& result) {
+    if (own.largest_worst == 0) {
+        return; // An input, or one scaled by a power of two.
+    }
+    const TrackedView own_view(own.body);
+    const TrackedView other_view(other.body);
+    const Tracked x = *own_view;
+    const Tracked y = *other_view;
+    // The product of the two errors is counted with the first operand's.
+    const double cross = first ? 1 : 0;
+    const Index own_size = own.body.size;
+    const Index other_size = other.body.size;
+    const double largest_deviation = std::sqrt(own.largest_variance);
+    const Index size = result.size;
+    double* e = elements(result.worst);
+    double* s = elements(result.variance);
+    const Operand values{other_size, other.largest_value, [y](Index i) { return y.v[i]; }};
+    apply(Operand{own_size, own.largest_worst, [x](Index i) { return x.e[i]; }},
+          Operand{other_size, other.largest_value + cross * other.largest_worst,
+                  [=](Index i) { return std::abs(y.v[i]) + cross * y.e[i]; }})
+        .each_element(size, [e](Index i, double term) { e[i] += term; });
+    apply(Operand{own_size, own.largest_variance, [x](Index i) { return x.s[i]; }},
+          Operand{other_size,
+                  other.largest_value * other.largest_value + cross * other.largest_variance,
+                  [=](Index i) { return y.v[i] * y.v[i] + cross * y.s[i]; }})
+        .each_element(size, [s](Index i, double term) { s[i] += term; });
+    // An error that the elements share, as a common factor or a common offset, does not average
+    // out.
+    const Plane shared = allocate(size * sizeof(double));
+    apply(Operand{own_size, largest_deviation,
+                  [x](Index i) { return std::copysign(std::sqrt(x.s[i]), x.v[i]); }},
+          values)
+        .each_element(size, [to = elements(shared)](Index i, double term) { to[i] = term * term; });
+    const auto add_larger = [s, factor = elements(shared)](Index i, double term) {
+        s[i] += std::max(factor[i], term * term);
+    };
+    if (!own.has_negatives) {
+        each(size, [add_larger](Index i) { add_larger(i, 0); });
+    } else {
+        apply(Operand{own_size, largest_deviation, [x](Index i) { return std::sqrt(x.s[i]); }},
+              values)
+            .each_element(size, add_larger);
+    }
+}
+
+void track(const Bilinear& map, const Factor& a, const Factor& b, Body& result) {
+    const ErrorModel& model = *result.model();
+    const Index size = result.size;
+    const auto n = static_cast<double>(map.terms);
+    const auto in_order = [&map](const auto& x, const auto& y) { return Estimate(map, x, y); };
+    const auto swapped = [&map](const auto& y, const auto& x) { return Estimate(map, x, y); };
+    const auto magnitudes = [](const Factor& x) {
+        return Operand{x.body.size, x.largest_value,
+                       [v = elements(x.body.value)](Index i) { return std::abs(v[i]); }};
+    };
+    const auto squares = [](const Factor& x) {
+        return Operand{x.body.size, x.largest_value * x.largest_value,
+                       [v = elements(x.body.value)](Index i) { return v[i] * v[i]; }};
+    };
+    result.worst = allocate(size * sizeof(double));
+    result.variance = allocate(size * sizeof(double));
+    double* e = elements(result.worst);
+    double* s = elements(result.variance);
+    const double* v = elements(result.value);
+    const bool repeated = a.body.lineage.repeats && b.body.lineage.repeats;
+    const auto set = [=](Index i, double magnitude, double square_sum) {
+        const Errors errors = model.accumulation({n, v[i], magnitude, square_sum}, repeated);
+        e[i] = errors.worst;
+        s[i] = errors.variance;
+    };
+    const Estimate square_sums(map, squares(a), squares(b));
+    const auto moderate = [](const Factor& x) {
+        return std::abs(std::log2(x.largest_value)) < 100;
+    };
+    if (model.statistical && !repeated && n >= 8 &&
+        n * static_cast<double>(size) >= large_product && moderate(a) && moderate(b)) {
+        // The variance decides the budget of a long sum, so A <= sqrt(n Q) will do.
+        square_sums.each_element(size, [=](Index i, double q) { set(i, std::sqrt(n * q), q); });
+    } else {
+        square_sums.each_element(size, [s](Index i, double q) { s[i] = q; });
+        Estimate(map, magnitudes(a), magnitudes(b)).each_element(size, [=](Index i, double m) {
+            set(i, m, s[i]);
+        });
+    }
+    inherit(a, b, true, in_order, result);
+    inherit(b, a, false, swapped, result);
+    each(size, [=, last = model.after_sum()](Index i) {
+        const Errors errors = last(v[i], {e[i], s[i]});
+        e[i] = errors.worst;
+        s[i] = errors.variance;
+    });
+    if (!a.body.slack && !b.body.slack) {
+        return;
+    }
+    const Plane slack = allocate_zeros(size * sizeof(double));
+    const auto add_slack = [&](const Body& own, const Body& other, auto apply) {
+        if (!own.slack) {
+            return;
+        }
+        const TrackedView view(other);
+        const Plane reach =
+            tabulate(other.size, [y = *view, statistical = model.statistical](Index i) {
+                return std::abs(y.v[i]) + y.radius(i, statistical);
+            });
+        const auto operand = [](const Plane& plane, Index count) {
+            return Operand{count, range_of(plane, count).second,
+                           [x = elements(plane)](Index i) { return x[i]; }};
+        };
+        apply(operand(own.slack, own.size), operand(reach, other.size))
+            .each_element(size, [to = elements(slack)](Index i, double term) { to[i] += term; });
+    };
+    add_slack(a.body, b.body, in_order);
+    add_slack(b.body, a.body, swapped);
+    set_slack(result, model.step,
+              [k = elements(slack), stretch = model.stretch(n) + 0x1p-10](Index i) {
+                  return k[i] * stretch;
+              });
+}
+
+std::vector<DoubleDouble> interleaved(const Body& body) {
+    std::vector<DoubleDouble> numbers(body.size);
+    each(body.size,
+         [to = numbers.data(), from = Numbers<DoubleDouble>(body)](Index i) { to[i] = from[i]; });
+    return numbers;
+}
+
+} // namespace
+
+Array contract(const Bilinear& map, const Array& a, const Array& b) {
+    if (!a || !b) {
+        return {};
+    }
+    if (a.size() == 0 || b.size() == 0 || element_count(map.shape) == 0) {
+        return zeros(a, map.shape);
+    }
+    const Body& x = a.body();
+    const Body& y = b.body();
+    Body result{x.arithmetic, map.shape, element_count(map.shape)};
+    if (x.low) {
+        std::vector<DoubleDouble> product(result.size);
+        map.on_double_doubles(interleaved(x).data(), interleaved(y).data(), product.data());
+        result = Body::blank(*x.arithmetic, map.shape);
+        each(result.size, [to = Numbers<DoubleDouble>(result), from = product.data()](Index i) {
+            to.set(i, from[i]);
+        });
+    } else if (result.value = allocate_zeros(result.size * result.width());
+               x.width() == sizeof(float)) {
+        map.on_floats(elements<float>(x.value), elements<float>(y.value),
+                      elements<float>(result.value));
+    } else {
+        map.on_doubles(elements(x.value), elements(y.value), elements(result.value));
+    }
+    result.lineage = x.lineage.beside(y.lineage).summed(map.terms, result.size);
+    if (const ErrorModel* model = result.model()) {
+        track(map, Factor(rounded(a, model->operand)), Factor(rounded(b, model->operand)), result);
+    }
+    return finish(std::move(result));
+}
+
+Array matmul(const Array& a, const Array& b, MatmulOptions options) {
+    if (!a || !b) {
+        return {};
+    }
+    const Index m = a.size(options.transpose_a ? -1 : -2);
+    const Index k = a.size(options.transpose_a ? -2 : -1);
+    const Index n = b.size(options.transpose_b ? -2 : -1);
+    Shape shape(a.shape().begin(), a.shape().end() - 2);
+    const Index batches = element_count(shape);
+    shape.insert(shape.end(), {m, n});
+    const auto apply = [=]<class T>(const T* x, const T* y, T* z) {
+        constexpr Index tile = 384;
+        const Index down = (m + tile - 1) / tile;
+        const Index across = (n + tile - 1) / tile;
+        const Index grain = 8 * parallel_grain / (std::min(m, tile) * std::min(n, tile) * k);
+        parallel_ranges(batches * down * across, grain, [=](Index begin, Index end) {
+            for (Index task = begin; task < end; ++task) {
+                const Index batch = task / (down * across);
+                const Index i = task / across % down * tile;
+                const Index j = task % across * tile;
+                multiply_add(Gemm<T>{std::min(tile, m - i), std::min(tile, n - j), k,
+                                     Matrix<const T>{x + batch * m * k, options.transpose_a ? m : k,
+                                                     options.transpose_a}
+                                         .from(i, 0),
+                                     Matrix<const T>{y + batch * k * n, options.transpose_b ? k : n,
+                                                     options.transpose_b}
+                                         .from(0, j),
+                                     Matrix<T>{z + batch * m * n, n}.from(i, j)});
+            }
+        });
+    };
+    return contract({shape, k, apply}, a, b);
+}
+
+} // namespace gradcheck

@@ -1,0 +1,89 @@
+#include "base/array/deferred.hpp"
+
+#include "base/core/strided_copy.hpp"
+
+#include <algorithm>
+
+namespace gradcheck {
+namespace {
+
+Plane converted(const Tensor& source, Index first, Index size, DType dtype) {
+    const auto width = static_cast<Index>(byte_size(dtype));
+    if (source.dtype() == dtype && source.is_contiguous()) {
+        return {std::make_shared<Tensor>(source), source.data() + first * width};
+    }
+    Plane plane = allocate(size * width);
+    if (source.dtype() == dtype) {
+        gather(source, first, size, plane.get());
+        return plane;
+    }
+    constexpr Index chunk = 4096;
+    parallel_ranges(size, parallel_grain, [&](Index begin, Index end) {
+        if (dtype == DType::fp64) {
+            source.read(first + begin, {elements(plane) + begin, elements(plane) + end});
+            return;
+        }
+        std::array<double, chunk> wide;
+        for (Index start = begin; start < end; start += chunk) {
+            const Index count = std::min(chunk, end - start);
+            source.read(first + start, std::span(wide).first(count));
+            each(count, [to = elements<float>(plane) + start, from = wide.data()](Index i) {
+                to[i] = static_cast<float>(from[i]);
+            });
+        }
+    });
+    return plane;
+}
+
+void read_planes(const Tensor& source, Index first, Body& body) {
+    body.value = converted(source, first, body.size, body.dtype());
+    if (body.arithmetic->number == Arithmetic::Number::double_double) {
+        body.low = or_zeros(nullptr, body.size);
+    }
+    if (body.model() != nullptr && body.model()->flush_inputs && is_floating(source.dtype())) {
+        const double* v = elements(body.value);
+        const double normal = format_of(source.dtype()).smallest_normal;
+        const auto lost = [normal](double x) { return std::abs(x) < normal ? std::abs(x) : 0; };
+        if (std::any_of(v, v + body.size, [&](double x) { return lost(x) > 0; })) {
+            set_slack(body, {}, [=](Index i) { return lost(v[i]); });
+        }
+    }
+}
+
+} // namespace
+
+Deferred::Deferred(Tensor source, Index first, Body outline)
+    : source_(std::move(source)), first_(first), body_(std::move(outline)) {}
+
+Array Deferred::array(const Arithmetic& arithmetic, const Tensor& source, Index first,
+                      const Shape& shape) {
+    Body body{&arithmetic, shape, element_count(shape)};
+    if (body.size <= parallel_grain) {
+        read_planes(source, first, body);
+    } else {
+        body.deferred = std::make_shared<Deferred>(source, first, body);
+    }
+    return finish(std::move(body));
+}
+
+Array Deferred::window(Index first, const Shape& shape) const {
+    return array(*body_.arithmetic, source_, first_ + first, shape);
+}
+
+const Body& Deferred::read() {
+    const std::scoped_lock lock(mutex_);
+    if (!read_) {
+        read_planes(source_, first_, body_);
+        read_ = true;
+    }
+    return body_;
+}
+
+const Deferred* Body::unread(const Array& a) {
+    const Deferred* deferred = a.body_->deferred.get();
+    return deferred != nullptr && !deferred->is_read() ? deferred : nullptr;
+}
+
+const Body& Array::body() const { return body_->deferred ? body_->deferred->read() : *body_; }
+
+} // namespace gradcheck

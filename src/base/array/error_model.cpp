@@ -1,0 +1,35 @@
+#include "base/array/error_model.hpp"
+
+namespace gradcheck {
+namespace {
+
+Rounding rounding_to(DType dtype, bool flush_to_zero) {
+    const Format& format = format_of(dtype);
+    return {format.unit_roundoff, flush_to_zero ? format.smallest_normal : 2 * format.smallest};
+}
+
+} // namespace
+
+ErrorModel::ErrorModel(DType tested, const Precision& precision, bool independent_data, bool fused)
+    : dtype(tested), statistical(independent_data), flush_inputs(precision.flush_inputs),
+      storage(rounding_to(tested, precision.flush_to_zero)) {
+    // Whether fp16 results are flushed says nothing of the fp32 arithmetic behind them.
+    const bool wider = format_of(precision.accumulator).bits > format_of(tested).bits;
+    accumulator = rounding_to(precision.accumulator,
+                              precision.flush_to_zero || (wider && tested == DType::fp16));
+    const bool eager = wider && precision.tier >= Tier::eager;
+    step_dtype = eager ? tested : precision.accumulator;
+    step = eager ? storage : accumulator;
+    saved = wider && precision.tier >= Tier::saved ? storage : Rounding{};
+    stage = wider && !fused ? storage : saved;
+    stage_limit = fused ? infinity : format_of(tested).largest;
+    partial_sums = wider && precision.tier == Tier::split ? 32 : 0;
+    library = precision.library_error * accumulator.unit;
+    drift = precision.truncate_every > 0 ? accumulator.unit / (4.0 * precision.truncate_every) : 0;
+    if (precision.operand_bits > 0 && precision.operand_bits < format_of(tested).bits) {
+        // Twice the unit roundoff, since tensor cores may simply drop the other bits.
+        operand = {std::ldexp(2.0, -precision.operand_bits), accumulator.floor};
+    }
+}
+
+} // namespace gradcheck

@@ -1,0 +1,115 @@
+#pragma once
+
+#include "base/core/rounding.hpp"
+
+#include <gradcheck/policy.hpp>
+
+namespace gradcheck {
+
+/// How far a correct device's number may lie from the true one.
+struct Errors {
+    double worst = 0;    ///< e: a bound.
+    double variance = 0; ///< s: if roundings are independent.
+
+    friend Errors operator+(Errors a, Errors b) {
+        return {a.worst + b.worst, a.variance + b.variance};
+    }
+};
+
+/// B = 2e, or for independent data min(2e, 8 sqrt(s)).
+inline double budget(Errors errors, bool statistical) {
+    const double likely = 8 * std::sqrt(errors.variance);
+    return pick(likely < 2 * errors.worst, pick(statistical, likely, 2 * errors.worst),
+                2 * errors.worst);
+}
+
+/// One rounding: a relative error of at most `unit`, plus `floor` for underflow.
+struct Rounding {
+    double unit = 0;
+    double floor = 0;
+
+    /// floor^2 underflows in fp64. Too large a variance is safe, since 2e then decides.
+    [[nodiscard]] double floor_variance() const {
+        return pick(floor > 0, pick(floor > 0x1p-480, floor * floor, 0x1p-960), 0);
+    }
+
+    /// An infinity or a NaN is taken as exact; a bound that is NaN is no bound.
+    [[nodiscard]] Errors operator()(double value, Errors before) const {
+        const double step = unit * std::abs(value);
+        const double worst = before.worst + step + unit * before.worst + floor;
+        const double variance = before.variance + step * step * (1.0 / 3) + floor_variance();
+        return {pick(is_finite(value), pick(worst < infinity, worst, infinity), 0),
+                pick(is_finite(value), pick(variance < infinity, variance, infinity), 0)};
+    }
+};
+
+/// Of the terms t of a sum.
+struct Moments {
+    double count = 0;
+    double sum = 0;       ///< S = sum t.
+    double magnitude = 0; ///< A = sum |t|.
+    double squares = 0;   ///< Q = sum t^2.
+    double copies = 0;    ///< How many other terms equal a typical one.
+};
+
+/// What a Precision lets a device do in one dtype.
+struct ErrorModel {
+    ErrorModel(DType tested, const Precision& precision, bool independent_data, bool fused = false);
+
+    DType dtype;
+    DType step_dtype; ///< What an elementary operation rounds to.
+    bool statistical;
+    bool flush_inputs;
+    Rounding accumulator;
+    Rounding storage;
+    Rounding step;
+    Rounding saved;      ///< None below the saved tier.
+    Rounding stage;      ///< Between the nodes of a graph.
+    Rounding operand;    ///< Of a matrix product; none unless it keeps fewer bits.
+    double library;      ///< A library function's relative error.
+    double drift;        ///< Of a truncating accumulator: its mean relative loss for each term.
+    double partial_sums; ///< How many are rounded to storage.
+    double stage_limit;  ///< The largest value that survives between the nodes of a graph.
+    /// On a kink or a tie, take the largest right value, so that the errors cover every choice.
+    bool takes_largest = false;
+
+    /// The accumulator's errors in any order of summation. The variance is that of the serial
+    /// order, whose partial sums are the largest.
+    [[nodiscard]] Errors accumulation(const Moments& t, bool repeated_terms) const {
+        const double n = t.count;
+        const double m = pick(n < partial_sums, n, partial_sums);
+        const double u = accumulator.unit;
+        const double partial_square = t.sum * t.sum * (1.0 / 3) + t.squares;
+        const double bound = n * u * t.magnitude;
+        const double truncated = n * drift * (n * drift) * (t.sum * t.sum + t.squares);
+        const double split_bound = m * storage.unit * t.magnitude;
+        const double split = storage.unit * storage.unit * (1.0 / 3) * (m * partial_square);
+        // Equal terms are rounded alike, so their errors add up instead of averaging out.
+        const double systematic = pick(repeated_terms, (bound + split_bound) * (1.0 / 8), 0);
+        // So are, in part, terms that lie within a width w of a few ulps h of the partial sum: each
+        // rounding has a mean of up to h^2 / 8w.
+        const double spread = n * t.squares - t.sum * t.sum;
+        const double crowding = n * u * (n * u) * (1.0 / 108) * (t.sum * t.sum / spread);
+        const double leaning = n * u * t.sum * (1.0 / 8);
+        const double crowded =
+            pick(repeated_terms, 0,
+                 leaning * leaning * pick((spread > 0) & (crowding < 1), crowding, 1));
+        return {pick(drift > 0, 2, 1) * bound + n * accumulator.floor + split_bound +
+                    m * storage.floor,
+                u * u * (1.0 / 3) * (n * partial_square + t.squares) * (1 + t.copies) +
+                    n * accumulator.floor_variance() + truncated + split +
+                    m * storage.floor_variance() + systematic * systematic + crowded};
+    }
+
+    /// The rounding of a finished sum, which only the eager tier has.
+    [[nodiscard]] Rounding after_sum() const {
+        return step.unit > accumulator.unit ? step : Rounding{};
+    }
+
+    /// By how much accumulating can stretch a range of right values.
+    [[nodiscard]] double stretch(double count) const {
+        return 1 + 2 * (count * accumulator.unit + std::min(count, partial_sums) * storage.unit);
+    }
+};
+
+} // namespace gradcheck

@@ -1,0 +1,305 @@
+#include "base/array/body.hpp"
+
+#include <algorithm>
+
+namespace gradcheck {
+namespace {
+
+// A summation says which elements are added into which. Its run<T>(term, put) calls put(o, total)
+// for each result o, with the total of term(i, o) over that result's elements i.
+
+struct AxisSum {
+    Around around;
+
+    [[nodiscard]] Index longest() const { return around.count; }
+    [[nodiscard]] double count(Index /*result*/) const { return static_cast<double>(around.count); }
+
+    template <class T, class Term, class Put> void run(Term term, Put put) const {
+        constexpr Index strip = 256;
+        const Index n = around.count;
+        const Index inner = around.inner;
+        const Index strips = (inner + strip - 1) / strip;
+        const Index grain = parallel_grain / (n * std::min(inner, strip) + 1);
+        parallel_ranges(around.outer * strips, grain, [=](Index begin, Index end) {
+            vectorized([=] {
+                std::array<T, strip> totals;
+                for (Index task = begin; task < end; ++task) {
+                    if (inner == 1) {
+                        put(task,
+                            row_total<T>(n, [=](Index j) { return term(task * n + j, task); }));
+                        continue;
+                    }
+                    const Index column = task % strips * strip;
+                    const Index width = std::min(strip, inner - column);
+                    const Index result = task / strips * inner + column;
+                    std::fill_n(totals.begin(), width, T{});
+                    for (Index j = 0, first = task / strips * n * inner + column; j < n;
+                         ++j, first += inner) {
+#pragma omp simd
+                        for (Index c = 0; c < width; ++c) {
+                            totals[c] += term(first + c, result + c);
+                        }
+                    }
+                    for (Index c = 0; c < width; ++c) {
+                        put(result + c, totals[c]);
+                    }
+                }
+            });
+        });
+    }
+
+    /// In eight lanes on every processor, so that the order of summation is fixed.
+    template <class T, class Term> static T row_total(Index n, Term term) {
+        constexpr Index lanes = 8;
+        std::array<T, lanes> partial{};
+        Index j = 0;
+        for (; j + lanes <= n; j += lanes) {
+#pragma omp simd
+            for (Index lane = 0; lane < lanes; ++lane) {
+                partial[lane] += term(j + lane);
+            }
+        }
+        T total{};
+        for (; j < n; ++j) {
+            total += term(j);
+        }
+        for (const T& lane : partial) {
+            total += lane;
+        }
+        return total;
+    }
+};
+
+struct ScatterSum {
+    Around around;
+    std::span<const Index> targets;
+    std::vector<double> hits; ///< For each entry of the result's axis.
+
+    [[nodiscard]] Index longest() const {
+        return hits.empty() ? 0 : static_cast<Index>(*std::max_element(hits.begin(), hits.end()));
+    }
+    [[nodiscard]] double count(Index result) const {
+        return hits[result / around.inner % std::ssize(hits)];
+    }
+
+    template <class T, class Term, class Put> void run(Term term, Put put) const {
+        const Index block = std::ssize(hits) * around.inner;
+        parallel_ranges(around.outer, parallel_grain / (block + 1), [&](Index begin, Index end) {
+            for (Index outer = begin; outer < end; ++outer) {
+                std::vector<T> totals(block);
+                for (Index j = 0; j < around.count; ++j) {
+                    for (Index c = 0; targets[j] >= 0 && c < around.inner; ++c) {
+                        const Index to = targets[j] * around.inner + c;
+                        totals[to] +=
+                            term((outer * around.count + j) * around.inner + c, outer * block + to);
+                    }
+                }
+                for (Index to = 0; to < block; ++to) {
+                    put(outer * block + to, totals[to]);
+                }
+            }
+        });
+    }
+};
+
+struct RunningSum {
+    Around around;
+
+    [[nodiscard]] Index longest() const { return around.count; }
+    [[nodiscard]] double count(Index result) const {
+        return static_cast<double>(result / around.inner % around.count + 1);
+    }
+
+    /// Each term is told of the last result, which holds them all.
+    template <class T, class Term, class Put> void run(Term term, Put put) const {
+        parallel_ranges(around.outer * around.inner, parallel_grain / (around.count + 1),
+                        [&](Index begin, Index end) {
+                            for (Index line = begin; line < end; ++line) {
+                                const Index first =
+                                    line / around.inner * around.count * around.inner +
+                                    line % around.inner;
+                                const Index last = first + (around.count - 1) * around.inner;
+                                T total{};
+                                for (Index i = first; i <= last; i += around.inner) {
+                                    total += term(i, last);
+                                    put(i, total);
+                                }
+                            }
+                        });
+    }
+};
+
+template <class Summation> void track(const Summation& summation, const Body& terms, Body& result) {
+    const ErrorModel& model = *result.model();
+    const auto total_of = [&](auto term) {
+        Plane totals = allocate(result.size * sizeof(double));
+        summation.template run<double>(
+            term, [to = elements(totals)](Index o, double total) { to[o] = total; });
+        return totals;
+    };
+    const auto total_of_plane = [&](const Plane& plane) {
+        return plane ? total_of([from = elements(plane)](Index i, Index) { return from[i]; })
+                     : or_zeros(nullptr, result.size);
+    };
+    const double* t = elements(terms.value);
+    const Plane magnitude = total_of([t](Index i, Index) { return std::abs(t[i]); });
+    const Plane squares = total_of([t](Index i, Index) { return t[i] * t[i]; });
+    // Terms below the accumulator's last bit are lost whole, all with the same sign.
+    const Plane absorbed =
+        total_of([t, a = elements(magnitude), u = model.accumulator.unit](Index i, Index o) {
+            const double term = t[i];
+            return std::abs(term) < 2 * u * a[o] ? term : 0;
+        });
+    // A function of 16-bit data has few distinct values. If two of n terms are equal with chance p,
+    // each has n p copies, and n p neighbours are equal.
+    constexpr Index long_sum = 32;
+    const Plane copies =
+        summation.longest() < long_sum || !model.statistical || terms.lineage.repeats
+            ? or_zeros(nullptr, result.size)
+            : total_of([t, step = summation.around.inner](Index i, Index) {
+                  return i >= step ? pick((t[i] == t[i - step]) & (t[i] != 0), 1, 0) : 0;
+              });
+    // An error that the terms share, as from a common factor, does not average out.
+    const Plane shared = !terms.worst ? or_zeros(nullptr, result.size)
+                                      : total_of([t, s = elements(terms.variance)](Index i, Index) {
+                                            return std::copysign(std::sqrt(s[i]), t[i]);
+                                        });
+    const Plane worst = total_of_plane(terms.worst);
+    const Plane variance = total_of_plane(terms.variance);
+    const Rounding last = model.after_sum();
+    set_errors(result, last, [&](Index o) {
+        const auto at = [o](const Plane& plane) { return elements(plane)[o]; };
+        const double n = summation.count(o);
+        const Errors inherited{at(worst) * model.stretch(n),
+                               at(variance) + at(shared) * at(shared)};
+        const Errors own =
+            Errors{0, at(absorbed) * at(absorbed) / 16} +
+            model.accumulation({n, at(result.value), at(magnitude), at(squares), at(copies)},
+                               terms.lineage.repeats);
+        return inherited + Errors{pick(n > 1, own.worst, 0), pick(n > 1, own.variance, 0)};
+    });
+    if (terms.slack) {
+        const Plane slack = total_of_plane(terms.slack);
+        set_slack(result, last,
+                  [&](Index o) { return elements(slack)[o] * model.stretch(summation.count(o)); });
+    }
+}
+
+template <class Summation>
+Array accumulate(const Summation& summation, const Body& terms, Shape shape) {
+    Body result = Body::blank(*terms.arithmetic, std::move(shape));
+    // The running totals of one line share their errors, and count as one sum.
+    const Index sharing =
+        std::is_same_v<Summation, RunningSum> ? std::max<Index>(summation.longest(), 1) : 1;
+    result.lineage = terms.lineage.summed(summation.longest(), result.size / sharing);
+    with_number(result, [&]<class T>(T) {
+        // Floats are added in fp64, so that a long sum neither drifts nor overflows on the way.
+        using Total = std::conditional_t<std::is_same_v<T, float>, double, T>;
+        summation.template run<Total>(
+            [from = Numbers<T>(terms)](Index i, Index) { return Total(from[i]); },
+            [to = Numbers<T>(result)](Index o, Total total) { to.set(o, static_cast<T>(total)); });
+    });
+    if (result.model() != nullptr) {
+        track(summation, terms, result);
+    }
+    return finish(std::move(result));
+}
+
+} // namespace
+
+Array sum(const Array& a, const Shape& axes) {
+    if (!a) {
+        return a;
+    }
+    Shape shape = a.shape();
+    for (const Index axis : axes) {
+        shape[Around(shape, axis).axis] = 1;
+    }
+    Shape kept;
+    Shape reduced;
+    for (Index axis = 0; axis < std::ssize(shape); ++axis) {
+        (shape[axis] == a.shape()[axis] ? kept : reduced).push_back(axis);
+    }
+    if (reduced.empty()) {
+        return a;
+    }
+    const Index count = std::ssize(reduced);
+    if (reduced.back() - reduced.front() + 1 == count) {
+        return accumulate(AxisSum{{a.shape(), reduced.front(), count}}, a.body(), shape);
+    }
+    kept.insert(kept.end(), reduced.begin(), reduced.end());
+    const Array gathered = permute(a, kept);
+    return accumulate(AxisSum{{gathered.shape(), -count, count}}, gathered.body(), shape);
+}
+
+Array mean(const Array& a, const Shape& axes) {
+    if (!a) {
+        return a;
+    }
+    Index count = 1;
+    for (const Index axis : axes) {
+        count *= a.size(axis);
+    }
+    return count == 1 ? a : sum(a, axes) / static_cast<double>(count);
+}
+
+Array dot(const Array& a, const Array& b, const Shape& axes) {
+    Array total = sum(a * b, axes);
+    if (!total || total.body().model() == nullptr) {
+        return total;
+    }
+    for (const auto& [inexact, other] : {std::pair(&a, &b), std::pair(&b, &a)}) {
+        if (!inexact->body().worst) {
+            continue;
+        }
+        const Body& factor = inexact->body();
+        Body deviation{&Arithmetic::plain(DType::fp64), factor.shape, factor.size};
+        deviation.value = tabulate(
+            factor.size, [s = elements(factor.variance)](Index i) { return std::sqrt(s[i]); });
+        const Body weights{deviation.arithmetic, other->shape(), other->size(),
+                           other->body().value};
+        const Array offset = sum(finish(deviation) * finish(weights), axes);
+        Body result = total.body();
+        const TrackedView view(total.body());
+        set_errors(result, {}, [x = *view, d = elements(offset.body().value)](Index i) {
+            return x.errors(i) + Errors{0, d[i] * d[i]};
+        });
+        total = finish(std::move(result));
+    }
+    return total;
+}
+
+Array sum_to(const Array& a, const Shape& shape) {
+    if (!a) {
+        return a;
+    }
+    const Index added = std::ssize(a.shape()) - std::ssize(shape);
+    Shape axes;
+    for (Index axis = 0; axis < std::ssize(a.shape()); ++axis) {
+        if (axis < added || shape[axis - added] == 1) {
+            axes.push_back(axis);
+        }
+    }
+    return reshape(sum(a, axes), shape);
+}
+
+Array scatter_sum(const Array& a, Index axis, std::span<const Index> targets, Index count) {
+    if (!a) {
+        return a;
+    }
+    ScatterSum summation{{a.shape(), axis}, targets, std::vector<double>(count)};
+    for (const Index target : targets) {
+        if (target >= 0) {
+            ++summation.hits[target];
+        }
+    }
+    Shape shape = a.shape();
+    shape[summation.around.axis] = count;
+    return accumulate(summation, a.body(), shape);
+}
+
+Array cumsum(const Array& a, Index axis) {
+    return a ? accumulate(RunningSum{{a.shape(), axis}}, a.body(), a.shape()) : a;
+}
+
+} // namespace gradcheck
