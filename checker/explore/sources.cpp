@@ -2,8 +2,8 @@
 
 #include "base/core/text.hpp"
 #include "checker/explore/generator.hpp"
+#include "ops/common/catalogued.hpp"
 #include "ops/common/op_names.hpp"
-#include "ops/recipes/registry.hpp"
 
 #include <gradcheck/op.hpp>
 

@@ -1,6 +1,9 @@
 #include "base/core/rounding.hpp"
 #include "ops/attention/attention_kernels.hpp"
+#include "ops/common/catalogued.hpp"
 #include "ops/common/lanes.hpp"
+#include "ops/common/limits.hpp"
+#include "ops/common/sketching.hpp"
 #include "ops/norm/exponentials.hpp"
 
 #include <gradcheck/rules.hpp>
@@ -47,7 +50,7 @@ class Attention : public Op {
         if (call.attr("scale").is_null()) {
             call.attrs["scale"] = 1 / std::sqrt(static_cast<double>(std::max<Index>(q[3], 1)));
         }
-        number_within(call, "scale", -1e308);
+        number_within(call, "scale", -largest_number);
         add_output(call, {q[0], q[1], q[2], call.shape("v")[3]});
     }
 
@@ -105,7 +108,7 @@ class Attention : public Op {
     }
 
     [[nodiscard]] double scratch_elements(const Call& call) const override {
-        double scores = 2;
+        double scores = 2; // Arrays of their size: the probabilities, and a derivative of them.
         for (const Index size : attention_scores_shape(call)) {
             scores *= static_cast<double>(size);
         }
@@ -132,7 +135,26 @@ class Attention : public Op {
     }
 };
 
-const Registered<Attention> attention;
+void recipe(Sketch& sketch) {
+    const Index batch = sketch.size();
+    const Index groups = sketch.size(1);
+    const Index heads = groups * sketch.one_of({1, 2, 3});
+    const Index keys = sketch.size(1);
+    const Index queries = sketch.choice(4) == 3 ? keys : sketch.size(1);
+    const Index depth = sketch.size(1);
+    const bool causal = sketch.flag();
+    // Scores are products, so larger factors would leave the softmax nothing but rounding.
+    const Values factor{.least = -100, .most = 100};
+    sketch.input("q", {batch, heads, queries, depth}, factor);
+    sketch.input("k", {batch, groups, keys, depth}, factor);
+    sketch.input("v", {batch, groups, keys, sketch.flag() ? sketch.size(1) : depth});
+    const Shape mask = joined(broadcastable(sketch, {batch, heads, queries}), {keys});
+    sketch.input("mask", mask, Values{.score_axis = mask.size() - 1, .first_score_stays = causal});
+    sketch.attribute("causal", causal);
+    sketch.attribute("scale", sketch.one_of<Value>({{}, 0.3, 1.0, 2.0}));
+}
+
+const Catalogued<Attention> entry(recipe);
 
 } // namespace
 } // namespace gradcheck

@@ -16,6 +16,7 @@ Array joined(const Arrays& parts, Index axis) {
 
 Bands::Bands(Index stacked, Index queries, Index keys, bool causal)
     : queries_(queries), keys_(keys), causal_(causal) {
+    // n bands compute (n + 1) / 2n of a square of scores: 5/8, or 9/16 once each band has 128 rows.
     const Index count = queries >= 1024 ? 8 : 4;
     if (!causal || queries < count || stacked * keys == 0) {
         bands_.push_back({0, stacked * queries, keys});

@@ -1,3 +1,6 @@
+#include "ops/common/catalogued.hpp"
+#include "ops/common/sketching.hpp"
+
 #include <gradcheck/rules.hpp>
 
 namespace gradcheck {
@@ -124,7 +127,15 @@ class Rope : public Op {
     }
 };
 
-const Registered<Rope> rope;
+void recipe(Sketch& sketch) {
+    const Shape batch = sketch.sizes(sketch.one_of({2, 0, 1, 3}));
+    const Shape table = sketch.sizes(2, 1);
+    sketch.input("x", joined(batch, {table[0], 2 * table[1]}));
+    sketch.input("cos", table, Values{.least = -1, .most = 1});
+    sketch.input("sin", table, Values{.least = -1, .most = 1});
+}
+
+const Catalogued<Rope> entry(recipe);
 
 } // namespace
 } // namespace gradcheck

@@ -10,6 +10,7 @@
 namespace gradcheck {
 namespace {
 
+/// Of one tensor: beyond any memory, and far from overflowing a count of bytes.
 constexpr double most_elements = 0x1p40;
 
 bool is_integer(DType dtype) { return dtype == DType::int32 || dtype == DType::int64; }
@@ -41,6 +42,7 @@ void require_type(const OpInfo& info, const Port& port, const Operand& operand) 
 /// The integers of an attribute that is given as a tensor or as a list of one-element tensors.
 Value attribute_from(const OpInfo& info, const Attribute& attribute,
                      std::span<const Argument> arguments) {
+    // Twice the longest that an attribute needs, which is a pair of paddings for each axis.
     constexpr Index most_values = 4 * max_rank;
     Shape integers;
     for (const auto& [operand, spec, value] : arguments) {
@@ -63,6 +65,7 @@ Value attribute_from(const OpInfo& info, const Attribute& attribute,
             throw Error(subject + " \"values\", \"file\" or \"constant\"");
         }
         for (Index i = 0; i < count; ++i) {
+            // Within 2^62, the conversion to 64 bits is defined.
             integers.push_back(static_cast<Index>(
                 std::clamp(given ? spec->values.at(i) : spec->first, -0x1p62, 0x1p62)));
         }

@@ -1,3 +1,5 @@
+#include "ops/common/limits.hpp"
+
 #include <gradcheck/rules.hpp>
 
 #include <fmt/core.h>
@@ -7,9 +9,6 @@
 
 namespace gradcheck {
 namespace {
-
-/// Of a stride, a padding or the like: far above real use, and far from overflow.
-constexpr Index largest_step = Index{1} << 24;
 
 [[noreturn]] void refuse(Refusal refusal, const Call& call, std::string_view attribute,
                          const std::string& expected) {
@@ -81,9 +80,9 @@ double number_within(const Call& call, std::string_view attribute, double least,
     const double number = call.attr(attribute).number();
     if (!(number >= least && number <= most)) {
         refuse_value(call, attribute,
-                     most < 1e308     ? fmt::format("from {} to {}", least, most)
-                     : least > -1e308 ? fmt::format("finite and at least {}", least)
-                                      : "finite");
+                     most < largest_number     ? fmt::format("from {} to {}", least, most)
+                     : least > -largest_number ? fmt::format("finite and at least {}", least)
+                                               : "finite");
     }
     return number;
 }

@@ -27,6 +27,11 @@ struct Binary {
     Formula by_bb = nullptr;
 };
 
+/// `by_a` or `by_b` where the derivative is 1.
+inline Array unchanged(const Array& weight, const Array& /*a*/, const Array& /*b*/) {
+    return weight;
+}
+
 /// "mean", "sum" or "none".
 Attribute reduction_attribute();
 

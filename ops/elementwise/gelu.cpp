@@ -1,13 +1,18 @@
+#include "ops/common/catalogued.hpp"
+#include "ops/elementwise/domains.hpp"
 #include "ops/elementwise/logistic.hpp"
+#include "ops/elementwise/recipes.hpp"
 
 #include <gradcheck/elementwise.hpp>
 
 namespace gradcheck {
 namespace {
 
+// Each as the sum of two doubles.
 const Constant minus_root_half{-0x1.6a09e667f3bcdp-1, 0x1.bdd3413b26456p-55};
 const Constant root_two_over_pi{0x1.9884533d43651p-1, -0x1.cbc0d30ebfd15p-55};
 const Constant inverse_root_two_pi{0x1.9884533d43651p-2, -0x1.cbc0d30ebfd15p-56};
+/// A fitted number, but part of what defines the `tanh` form, so it is exact here.
 constexpr double cubic = 0.044715;
 
 bool approximates(const Call& call) { return call.attr("approximate").word() == "tanh"; }
@@ -60,7 +65,7 @@ template <class Form> Array slope_of(const Form& form) {
     return saved(form.gate()) + form.x * saved(form.gate_slope());
 }
 
-const Registered<UnaryOp> gelu(Unary{
+const Unary formulas{
     .name = "gelu",
     .summary = "`x` times the normal distribution function of `x`, or its approximation by `tanh`.",
     .attributes =
@@ -84,7 +89,9 @@ const Registered<UnaryOp> gelu(Unary{
         [](const Array& x, const Call& call) {
             return approximates(call) ? Approximate(x).bend() : Exact{x}.bend();
         },
-});
+};
+
+const Catalogued<UnaryOp> entry(formulas, unary_recipe(finite_exponent));
 
 } // namespace
 } // namespace gradcheck

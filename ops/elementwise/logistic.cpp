@@ -47,4 +47,13 @@ Array Logistic::silu_bend() const {
     return s_slope * 2 + s_slope * x_ * skew();
 }
 
+Array tanh_slope(const Array& x) {
+    const Array tail = exp(abs(x) * -2);
+    const auto from_output = [&x] {
+        const Array y = saved(tanh(x));
+        return either(1 - square(y), {[&y] { return (1 + y) * (1 - y); }});
+    };
+    return either(4 * tail / square(1 + tail), {from_output});
+}
+
 } // namespace gradcheck

@@ -1,21 +1,14 @@
+#include "ops/common/catalogued.hpp"
+#include "ops/elementwise/domains.hpp"
 #include "ops/elementwise/logistic.hpp"
+#include "ops/elementwise/recipes.hpp"
 
 #include <gradcheck/elementwise.hpp>
 
 namespace gradcheck {
-
-Array tanh_slope(const Array& x) {
-    const Array tail = exp(abs(x) * -2);
-    const auto from_output = [&x] {
-        const Array y = saved(tanh(x));
-        return either(1 - square(y), {[&y] { return (1 + y) * (1 - y); }});
-    };
-    return either(4 * tail / square(1 + tail), {from_output});
-}
-
 namespace {
 
-const Registered<UnaryOp> tanh_op(Unary{
+const Unary formulas{
     .name = "tanh",
     .summary = "The hyperbolic tangent.",
     .definition = [](Real x, const Call&) { return tanh(x); },
@@ -28,7 +21,9 @@ const Registered<UnaryOp> tanh_op(Unary{
             // The product rule on (1 + y)(1 - y) forms 2y as a difference.
             return either(y * -2, {[&y] { return (1 - y) - (1 + y); }}) * slope;
         },
-});
+};
+
+const Catalogued<UnaryOp> entry(formulas, unary_recipe(any_exponent));
 
 } // namespace
 } // namespace gradcheck

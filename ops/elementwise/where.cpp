@@ -1,5 +1,7 @@
+#include "ops/common/catalogued.hpp"
 #include "ops/common/lanes.hpp"
 #include "ops/common/linear_op.hpp"
+#include "ops/common/sketching.hpp"
 
 namespace gradcheck {
 namespace {
@@ -42,7 +44,14 @@ class Where : public GatheringOp {
     }
 };
 
-const Registered<Where> where_op;
+void recipe(Sketch& sketch) {
+    const Shape shape = sketch.sizes(sketch.rank());
+    for (const char* port : {"cond", "a", "b"}) {
+        sketch.input(port, broadcastable(sketch, shape), any_value);
+    }
+}
+
+const Catalogued<Where> entry(recipe);
 
 } // namespace
 } // namespace gradcheck

@@ -1,4 +1,6 @@
+#include "ops/common/catalogued.hpp"
 #include "ops/common/linear_op.hpp"
+#include "ops/common/sketching.hpp"
 
 namespace gradcheck {
 namespace {
@@ -57,7 +59,18 @@ class Concat : public GatheringOp {
     }
 };
 
-const Registered<Concat> concat_op;
+void recipe(Sketch& sketch) {
+    const std::size_t rank = sketch.rank(1);
+    const std::size_t axis = sketch.choice(static_cast<Index>(rank));
+    Shape shape = sketch.sizes(rank);
+    for (int count = sketch.one_of({2, 1, 3, 3, 5, 9}); count > 0; --count) {
+        sketch.input("x", shape, any_value);
+        shape[axis] = count > 1 ? sketch.size() : 0;
+    }
+    sketch.attribute("axis", spelled(sketch, axis, rank));
+}
+
+const Catalogued<Concat> entry(recipe);
 
 } // namespace
 } // namespace gradcheck

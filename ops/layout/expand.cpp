@@ -1,5 +1,7 @@
+#include "ops/common/catalogued.hpp"
 #include "ops/common/lanes.hpp"
 #include "ops/common/linear_op.hpp"
+#include "ops/common/sketching.hpp"
 
 namespace gradcheck {
 namespace {
@@ -60,7 +62,23 @@ class Expand : public GatheringOp {
     }
 };
 
-const Registered<Expand> expand;
+void recipe(Sketch& sketch) {
+    const std::size_t rank = sketch.rank(1);
+    Shape target = sketch.sizes(rank);
+    const Index added = (1 + sketch.choice(static_cast<Index>(rank) + 1)) % (rank + 1);
+    Shape shape(target.begin() + added, target.end());
+    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+        if (sketch.flag()) {
+            shape[axis] = 1;
+        } else if (sketch.choice(3) == 1) {
+            target[added + axis] = -1;
+        }
+    }
+    sketch.input("x", shape, any_value);
+    sketch.attribute("shape", target);
+}
+
+const Catalogued<Expand> entry(recipe);
 
 } // namespace
 } // namespace gradcheck

@@ -1,4 +1,7 @@
+#include "ops/common/catalogued.hpp"
+#include "ops/common/limits.hpp"
 #include "ops/common/linear_op.hpp"
+#include "ops/common/sketching.hpp"
 
 #include <algorithm>
 
@@ -28,9 +31,8 @@ class Pad : public GatheringOp {
                true}) {}
 
     void resolve(Call& call) const override {
-        constexpr Index most_cropped = -(Index{1} << 24);
         Shape shape = call.shape("x");
-        const Shape sides = resolve_pairs(call, "padding", shape.size(), most_cropped);
+        const Shape sides = resolve_pairs(call, "padding", shape.size(), -largest_step);
         for (std::size_t axis = 0; axis < shape.size(); ++axis) {
             const auto [least, most] = std::minmax(sides[2 * axis], sides[2 * axis + 1]);
             if (most > 0 &&
@@ -110,7 +112,31 @@ class Pad : public GatheringOp {
     }
 };
 
-const Registered<Pad> pad;
+void recipe(Sketch& sketch) {
+    const std::string mode = sketch.one_of({"constant", "reflect", "replicate"});
+    const Shape shape = sketch.sizes(sketch.rank(1, 5), mode == "constant" ? 0 : 1);
+    // Libraries mostly pad the last axes alone.
+    const std::size_t first = sketch.flag() ? some_axis(sketch, shape.size()) : 0;
+    Value::List pairs;
+    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+        Shape pair(2, 0);
+        for (Index& width : pair) {
+            width = axis < first            ? 0
+                    : sketch.choice(8) == 7 ? sketch.size()
+                                            : sketch.one_of({1, 0, 2, 3});
+            width = mode == "reflect" ? std::min(width, shape[axis] - 1) : width;
+        }
+        pairs.emplace_back(pair);
+    }
+    sketch.input("x", shape, any_value);
+    sketch.attribute("padding", pairs);
+    sketch.attribute("mode", mode);
+    if (mode == "constant") {
+        sketch.attribute("value", sketch.one_of({0.0, 1.5, -0.3}));
+    }
+}
+
+const Catalogued<Pad> entry(recipe);
 
 } // namespace
 } // namespace gradcheck

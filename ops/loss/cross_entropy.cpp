@@ -1,3 +1,4 @@
+#include "ops/common/catalogued.hpp"
 #include "ops/elementwise/binary.hpp"
 #include "ops/norm/exponentials.hpp"
 
@@ -177,7 +178,19 @@ class CrossEntropy : public Op {
     }
 };
 
-const Registered<CrossEntropy> cross_entropy;
+void recipe(Sketch& sketch) {
+    const Shape shape = sketch.sizes(2, 1);
+    const double smoothing = sketch.one_of({0.0, 0.1, 0.5, 1.0});
+    // With smoothing, a masked class makes the loss infinite.
+    sketch.input("logits", shape,
+                 Values{.score_axis = smoothing == 0 ? std::optional<std::size_t>(1) : std::nullopt,
+                        .exponent = true});
+    sketch.input("target", {shape[0]});
+    sketch.attribute("label_smoothing", smoothing);
+    sketch.attribute("ignore_index", sketch.one_of({-100, -1, shape[1] > 2 ? 0 : -100}));
+}
+
+const Catalogued<CrossEntropy> entry(recipe);
 
 } // namespace
 } // namespace gradcheck

@@ -10,6 +10,7 @@ namespace {
 const Shape row_axes{1, 2};
 
 Array inverse_deviation(const Array& deviations, double eps) {
+    // Up to this variance, a sum of 2^27 squares is still finite in fp32.
     constexpr double huge = 0x1p100;
     const Array variance = mean(square(deviations), row_axes);
     const std::vector<double> found = variance.values();

@@ -75,6 +75,8 @@ class Unfolding {
     Index result_size;
 
   private:
+    /// With the 144 rows of a block of channels, a tile of floats is 252 KiB, and so stays in
+    /// cache.
     static constexpr Index tile_columns = 448;
 
     /// Columns `begin` to `end` of a result's row read the image at origin + column * step.
@@ -121,6 +123,7 @@ class Unfolding {
 /// of scratch.
 template <class T, class Task>
 void run_tasks(Index count, Index work, Index room, const Task& task) {
+    // A multiply-add in a matrix product is cheap, so a range holds 8 times the usual count.
     parallel_ranges(count, 8 * parallel_grain / (work + 1), [&](Index begin, Index end) {
         const auto scratch = allocate(room * sizeof(T));
         for (Index number = begin; number < end; ++number) {
@@ -130,6 +133,7 @@ void run_tasks(Index count, Index work, Index room, const Task& task) {
 }
 
 /// The input channels of one task, so that no two tasks write the same element of a gradient.
+/// A block unfolds to about 144 rows, which are 16 channels of a 3 x 3 kernel.
 struct ChannelBlocks {
     ChannelBlocks(Index all_channels, Index taps)
         : channels(all_channels), count(std::min(channels, (channels * taps + 143) / 144)) {}
@@ -208,7 +212,9 @@ Array Correlation::kernel_gradient(const Array& gy, const Array& x) const {
     const ChannelBlocks blocks(inputs, u.taps);
     const Index size = groups * outputs * depth;
     const Index steps = batch * u.tiles();
-    // Few channels make few tasks, so the long sum is cut into parts as well.
+    // Few channels make few tasks, so the long sum is cut into parts as well, of at least 4
+    // steps. 48 tasks keep the usual numbers of cores busy; it is fixed so that they change no
+    // result.
     constexpr Index enough_tasks = 48;
     const Index tasks = groups * blocks.count;
     const Index parts =

@@ -10,14 +10,18 @@
 
 namespace gradcheck {
 
-inline const std::vector<Port> convolution_ports{
-    {"x"}, {"w"}, {.name = "bias", .optional = true, .addend = true}};
-inline const Attribute stride_attribute{"stride", Attribute::Type::integers, 1,
-                                        "For each spatial axis."};
-inline const Attribute dilation_attribute{"dilation", Attribute::Type::integers, 1,
-                                          "The distance between taps."};
-inline const Attribute groups_attribute{"groups", Attribute::Type::integer, 1,
-                                        "Sets of channels that do not mix."};
+inline std::vector<Port> convolution_ports() {
+    return {{"x"}, {"w"}, {.name = "bias", .optional = true, .addend = true}};
+}
+inline Attribute stride_attribute() {
+    return {"stride", Attribute::Type::integers, 1, "For each spatial axis."};
+}
+inline Attribute dilation_attribute() {
+    return {"dilation", Attribute::Type::integers, 1, "The distance between taps."};
+}
+inline Attribute groups_attribute() {
+    return {"groups", Attribute::Type::integer, 1, "Sets of channels that do not mix."};
+}
 
 /// The normalised attributes of a convolution, with shapes as if channels came first.
 struct Geometry {

@@ -1,3 +1,4 @@
+#include "ops/common/catalogued.hpp"
 #include "ops/product/product_op.hpp"
 
 #include <algorithm>
@@ -82,7 +83,15 @@ class Linear : public ProductOp {
     [[nodiscard]] Index terms(const Call& call) const override { return call.shape("w")[1]; }
 };
 
-const Registered<Linear> linear;
+void recipe(Sketch& sketch) {
+    const Shape x = sketch.sizes(sketch.rank(1, 5));
+    const Index out = sketch.size();
+    sketch.input("x", x);
+    sketch.input("w", {out, x.back()});
+    sketch.input("bias", {out});
+}
+
+const Catalogued<Linear> entry(recipe);
 
 } // namespace
 } // namespace gradcheck

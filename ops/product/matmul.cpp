@@ -1,4 +1,6 @@
+#include "ops/common/catalogued.hpp"
 #include "ops/common/lanes.hpp"
+#include "ops/common/sketching.hpp"
 #include "ops/product/product_op.hpp"
 
 #include <fmt/core.h>
@@ -191,7 +193,18 @@ class Matmul : public ProductOp {
     [[nodiscard]] Index terms(const Call& call) const override { return call.shape("a").back(); }
 };
 
-const Registered<Matmul> matmul_op;
+void recipe(Sketch& sketch) {
+    const Shape batch = sketch.sizes(sketch.one_of({0, 0, 1, 1, 2, 3}));
+    const Shape sizes = sketch.sizes(3);
+    const auto factor = [&](Index rows, Index columns) {
+        return sketch.choice(7) == 6 ? Shape{sizes[1]}
+                                     : joined(broadcastable(sketch, batch), {rows, columns});
+    };
+    sketch.input("a", factor(sizes[0], sizes[1]));
+    sketch.input("b", factor(sizes[1], sizes[2]));
+}
+
+const Catalogued<Matmul> entry(recipe);
 
 } // namespace
 } // namespace gradcheck

@@ -1,6 +1,8 @@
+#include "ops/common/catalogued.hpp"
 #include "ops/common/lanewise_op.hpp"
 #include "ops/common/linear_op.hpp"
 #include "ops/common/rows.hpp"
+#include "ops/common/sketching.hpp"
 
 namespace gradcheck {
 namespace {
@@ -44,7 +46,7 @@ class Cumsum : public LanewiseOp<LinearOp> {
     }
 };
 
-const Registered<Cumsum> cumsum_op;
+const Catalogued<Cumsum> entry(lanewise_recipe(false));
 
 } // namespace
 } // namespace gradcheck

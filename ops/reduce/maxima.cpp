@@ -45,6 +45,7 @@ Array among_tied(const Array& mean, const Array& shares, const Array& directions
         std::vector<double> slack(centres.size());
         const Index length = shares.size(-1);
         for (Index i = 0; i < std::ssize(values); ++i) {
+            // 2^-52 is one ulp: `values` were rounded to doubles.
             const double reach = std::abs(values[i] - centres[i / length]) + radii[i] +
                                  0x1p-52 * std::abs(values[i]);
             if (weights[i] > 0) {

@@ -3,7 +3,7 @@
 #include "checker/data/resize.hpp"
 #include "checker/explore/dimensions.hpp"
 #include "checker/explore/generator.hpp"
-#include "ops/recipes/registry.hpp"
+#include "ops/common/catalogued.hpp"
 #include "tests/support/tampered.hpp"
 
 #include <gradcheck/explore.hpp>

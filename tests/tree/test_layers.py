@@ -64,3 +64,14 @@ def test_the_checker_names_no_op_and_no_device():
         for word in re.findall(r'"(\w+)"', text)
     }
     assert [it for it in literals if it[1] in names] == []
+
+
+def test_every_op_has_a_file_of_its_own():
+    entries = [
+        (Path(path).stem, text)
+        for path, text in sources("ops/").items()
+        for _ in re.findall(r"^const (?:Catalogued|Registered)\w*[< ]", text, re.M)
+    ]
+    names = sorted(path.stem for path in (ROOT / "specs/ops").iterdir())
+    assert sorted(name for name, _ in entries) == names
+    assert [name for name, text in entries if f'"{name}"' not in text] == []

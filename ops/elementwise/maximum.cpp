@@ -1,0 +1,24 @@
+#include "ops/common/catalogued.hpp"
+#include "ops/common/sketching.hpp"
+#include "ops/elementwise/binary.hpp"
+#include "ops/elementwise/recipes.hpp"
+
+#include <cmath>
+
+namespace gradcheck {
+namespace {
+
+const Binary formulas{
+    .name = "maximum",
+    .summary = "The larger of `a` and `b`; NaN if either is.",
+    .ties = true,
+    .definition = [](Real a, Real b) { return a > b || std::isnan(a.rounded()) ? a : b; },
+    .value = [](const Array& a, const Array& b) { return branch(a - b, 0, b, a); },
+    .by_a = [](const Array& g, const Array& a, const Array& b) { return branch(a - b, 0, {}, g); },
+    .by_b = [](const Array& g, const Array& a, const Array& b) { return branch(a - b, 0, g, {}); },
+};
+
+const Catalogued<BinaryOp> entry(formulas, binary_recipe(any_value, any_value));
+
+} // namespace
+} // namespace gradcheck

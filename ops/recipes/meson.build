@@ -1,1 +1,0 @@
-sources += files('elementwise.cpp', 'layout.cpp', 'product.cpp', 'recipe.cpp', 'reduce.cpp')
