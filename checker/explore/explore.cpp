@@ -2,7 +2,7 @@
 
 #include "checker/data/resize.hpp"
 #include "checker/explore/causes.hpp"
-#include "checker/explore/dice.hpp"
+#include "checker/explore/rng.hpp"
 #include "checker/explore/simpler.hpp"
 #include "checker/oracle/precise/precise.hpp"
 #include "spec/write.hpp"
@@ -30,7 +30,7 @@ constexpr std::array schedule{attributes, repeats,    layouts,    tiles,      su
 /// Attempts at a case that the op's rules allow and the device takes.
 constexpr int attempts = 48;
 /// The search gives up after this many rounds in a row without one.
-constexpr Index barren_rounds = 3;
+constexpr Index most_empty_rounds = 3;
 constexpr std::size_t most_remembered = 4096;
 
 /// The results of one aim and dtype that did not fail.
@@ -54,7 +54,7 @@ std::pair<int, double> interest(const Result& result) {
 
 /// The attributes with two neighbours in a list exchanged, such as the padding before and after,
 /// which often leaves every shape as it is.
-Attrs with_a_swap(const Case& spec, Dice& dice) {
+Attrs with_a_swap(const Case& spec, Rng& rng) {
     std::vector<Extent> extents = extents_of(spec);
     const std::vector<Operand> outputs = resolve(spec, spec.dtypes[0]).outputs;
     std::vector<Attrs> found;
@@ -71,7 +71,7 @@ Attrs with_a_swap(const Case& spec, Dice& dice) {
             std::swap(extents[i].value, extents[i - 1].value);
         }
     }
-    return found.empty() ? spec.attrs : dice.pick(found);
+    return found.empty() ? spec.attrs : rng.pick(found);
 }
 
 /// Attributes may leave an op undefined at some sizes, as a variance is with no degree of freedom.
@@ -94,12 +94,13 @@ class Search {
 
     Exploration run() && {
         Exploration exploration;
-        Index barren = 0;
+        Index empty_steps = 0;
         for (Index step = 0;
-             barren < barren_rounds * std::ssize(schedule) && !is_over(exploration.cases); ++step) {
+             empty_steps < most_empty_rounds * std::ssize(schedule) && !is_over(exploration.cases);
+             ++step) {
             const Aim aim = schedule.at(step % schedule.size());
             std::optional<Case> spec = next(aim, step);
-            barren = spec ? 0 : barren + 1;
+            empty_steps = spec ? 0 : empty_steps + 1;
             if (spec) {
                 examine(*spec, aim);
                 ++exploration.cases;
@@ -137,32 +138,32 @@ class Search {
     }
 
     /// Each in turn, but sums and ranges go wrong in the narrow dtypes first.
-    [[nodiscard]] DType dtype_for(Aim aim, Index turn, int attempt, Dice& dice) const {
+    [[nodiscard]] DType dtype_for(Aim aim, Index turn, int attempt, Rng& rng) const {
         const std::vector<DType>& dtypes = options_.dtypes;
         const bool prefers_narrow = aim == long_sums || aim == huge_sums || aim == magnitudes;
-        if (prefers_narrow && attempt < attempts / 2 && dice.chance(0.7)) {
-            const DType narrow = aim == long_sums && dice.chance(0.6) ? DType::bf16 : DType::fp16;
+        if (prefers_narrow && attempt < attempts / 2 && rng.chance(0.7)) {
+            const DType narrow = aim == long_sums && rng.chance(0.6) ? DType::bf16 : DType::fp16;
             if (std::count(dtypes.begin(), dtypes.end(), narrow) > 0) {
                 return narrow;
             }
         }
-        return turn < std::ssize(dtypes) && attempt < 2 ? dtypes[turn] : dice.pick(dtypes);
+        return turn < std::ssize(dtypes) && attempt < 2 ? dtypes[turn] : rng.pick(dtypes);
     }
 
     std::optional<Case> next(Aim aim, Index step) {
         const Index turn = turns_[aim]++;
         for (int attempt = 0; attempt < attempts; ++attempt) {
-            Dice dice(substream(substream(stream_, step), attempt));
+            Rng rng(substream(substream(stream_, step), attempt));
             // A device that refuses much gets ever plainer cases.
-            const double usual = aim == attributes || aim == repeats ? dice.pick({0.0, 0.2, 0.5})
-                                                                     : dice.pick({0.3, 0.6, 0.85});
+            const double usual = aim == attributes || aim == repeats ? rng.pick({0.0, 0.2, 0.5})
+                                                                     : rng.pick({0.3, 0.6, 0.85});
             const double plainness =
                 step == 0 ? 1 - 0.02 * attempt : std::max(usual, 1.2 * attempt / attempts - 0.2);
-            const Throw roll{aim, dtype_for(aim, turn, attempt, dice), turn + (attempt / 4),
-                             dice.bits(), plainness};
-            std::optional<Case> spec = generate(source_, roll);
+            const Attempt choices{aim, dtype_for(aim, turn, attempt, rng), turn + (attempt / 4),
+                                  rng.bits(), plainness};
+            std::optional<Case> spec = generate(source_, choices);
             if (spec && aim == repeats) {
-                spec = last_with(attempt == 0 && last_ ? with_a_swap(*last_, dice) : spec->attrs);
+                spec = last_with(attempt == 0 && last_ ? with_a_swap(*last_, rng) : spec->attrs);
             }
             if (!spec) {
                 continue;

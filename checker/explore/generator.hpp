@@ -22,7 +22,7 @@ Source source_like(const Case& example);
 std::map<std::string, Values> declared_values(const std::string& op);
 
 /// What one attempt at a case depends on.
-struct Throw {
+struct Attempt {
     Aim aim = Aim::attributes;
     DType dtype = DType::fp64;
     Index turn = 0; ///< How many cases of this aim came before, so that each axis gets its turn.
@@ -31,6 +31,6 @@ struct Throw {
 };
 
 /// None if the op's rules refuse it, if it is too large, or if the aim finds nothing to work on.
-std::optional<Case> generate(const Source& source, const Throw& roll);
+std::optional<Case> generate(const Source& source, const Attempt& attempt);
 
 } // namespace gradcheck::exploring

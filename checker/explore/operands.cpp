@@ -30,11 +30,11 @@ Values values_within(const Domain& domain) {
             .most = domain.high < 1 ? domain.high : infinite};
 }
 
-class Dresser {
+class OperandChooser {
   public:
-    Dresser(Case& spec, const Call& call, const std::map<std::string, Values>& declared,
-            const Throw& roll, Dice& dice)
-        : spec_(spec), call_(call), roll_(roll), dice_(dice), format_(format_of(call.dtype)) {
+    OperandChooser(Case& spec, const Call& call, const std::map<std::string, Values>& declared,
+                   const Attempt& attempt, Rng& rng)
+        : spec_(spec), call_(call), attempt_(attempt), rng_(rng), format_(format_of(call.dtype)) {
         for (const Operand& operand : call.inputs) {
             const auto found = declared.find(operand.port);
             const Target target{&input_spec(spec, operand), operand,
@@ -52,20 +52,20 @@ class Dresser {
         }
     }
 
-    bool dress() {
+    bool choose() {
         for (const Target& target : discrete_) {
             choose_discrete(target);
         }
         const bool applies = floating_.empty() || choose_data();
-        const Aim aim = roll_.aim;
-        if (aim == Aim::subsets || dice_.chance(0.08)) {
+        const Aim aim = attempt_.aim;
+        if (aim == Aim::subsets || rng_.chance(0.08)) {
             choose_gradients();
         }
         if (aim == Aim::layouts || aim == Aim::alignment ||
-            dice_.chance(aim == Aim::ones         ? 0.7
-                         : aim == Aim::offsets    ? 0.4
-                         : aim == Aim::attributes ? 0
-                                                  : 0.1)) {
+            rng_.chance(aim == Aim::ones         ? 0.7
+                        : aim == Aim::offsets    ? 0.4
+                        : aim == Aim::attributes ? 0
+                                                 : 0.1)) {
             choose_layouts();
         }
         std::erase_if(spec_.grad_outputs, [](const auto& entry) {
@@ -77,10 +77,10 @@ class Dresser {
   private:
     /// One of the floating inputs in turn, and each other by chance.
     std::vector<Target> some_inputs(double others) {
-        const Index first = dice_.chance(0.5) ? 0 : dice_.below(std::ssize(floating_));
+        const Index first = rng_.chance(0.5) ? 0 : rng_.below(std::ssize(floating_));
         std::vector<Target> chosen;
         for (Index i = 0; i < std::ssize(floating_); ++i) {
-            if (i == first || dice_.chance(others)) {
+            if (i == first || rng_.chance(others)) {
                 chosen.push_back(floating_[i]);
             }
         }
@@ -92,7 +92,7 @@ class Dresser {
         const Values& values = target.values;
         if (!values.zero && low < 0 && high > 0) {
             // Keep as far from 0 as the range is wide, on either side in turn.
-            (roll_.turn % 2 == 0 || values.least >= 0 ? low : high) *= -0.01;
+            (attempt_.turn % 2 == 0 || values.least >= 0 ? low : high) *= -0.01;
         }
         low = std::max({low, values.least, -format_.largest});
         high = std::min({high, values.most, format_.largest});
@@ -104,8 +104,8 @@ class Dresser {
     }
 
     /// Draws the tensor now, and gives it the values that `edit(position, drawn)` returns.
-    template <class Edit> void give(const Target& target, const Edit& edit) {
-        const Tensor values = make_tensor(*target.tensor, target.operand, dice_.bits());
+    template <class Edit> void set_values(const Target& target, const Edit& edit) {
+        const Tensor values = make_tensor(*target.tensor, target.operand, rng_.bits());
         for (Index i = 0; i < values.size(); ++i) {
             values.set(i, edit(i, values.at(i)));
         }
@@ -114,22 +114,22 @@ class Dresser {
         target.tensor->shape = values.shape();
     }
 
-    void sprinkle(const Target& target, std::vector<double> points, double share) {
+    void place_values(const Target& target, std::vector<double> points, double share) {
         const Values& values = target.values;
         std::erase_if(points, [&](double x) {
             return x < values.least || x > values.most || (std::abs(x) < 1e-3 && !values.zero);
         });
         if (!points.empty()) {
             const Index certain =
-                dice_.below(std::max<Index>(element_count(target.operand.shape), 1));
-            give(target, [&](Index i, double x) {
-                return i == certain || dice_.chance(share) ? dice_.pick(points) : x;
+                rng_.below(std::max<Index>(element_count(target.operand.shape), 1));
+            set_values(target, [&](Index i, double x) {
+                return i == certain || rng_.chance(share) ? rng_.pick(points) : x;
             });
         }
     }
 
     bool choose_data() {
-        switch (roll_.aim) {
+        switch (attempt_.aim) {
         case Aim::long_sums:
         case Aim::huge_sums: same_signs(); return true;
         case Aim::saturation: saturate(); return true;
@@ -143,9 +143,9 @@ class Dresser {
         case Aim::attributes:
         case Aim::bulk:
             // A tile or a border padded with zeros shows once all the real values are below zero.
-            if (dice_.chance(0.35)) {
-                const double reach = dice_.pick({4.0, 8.0});
-                draw_between(floating_[0], -reach, dice_.chance(0.5) ? reach : -reach / 4);
+            if (rng_.chance(0.35)) {
+                const double reach = rng_.pick({4.0, 8.0});
+                draw_between(floating_[0], -reach, rng_.chance(0.5) ? reach : -reach / 4);
             }
             return true;
         default: return true;
@@ -153,15 +153,15 @@ class Dresser {
     }
 
     void same_signs() {
-        const double low = roll_.aim == Aim::huge_sums ? dice_.pick({0.95, 1.0, 0.5})
-                                                       : dice_.pick({0.5, 0.5, 0.0, 1.0});
+        const double low = attempt_.aim == Aim::huge_sums ? rng_.pick({0.95, 1.0, 0.5})
+                                                          : rng_.pick({0.5, 0.5, 0.0, 1.0});
         // A norm's gradients sum gy x and gy alone, so x sometimes has to keep its spread.
-        const bool inputs_too = dice_.chance(0.8);
+        const bool inputs_too = rng_.chance(0.8);
         for (const Target& target : inputs_too ? floating_ : std::vector<Target>{}) {
             draw_between(target, low, 1);
         }
         // Small enough that a sum of them all fits in fp16.
-        const double scale = roll_.aim == Aim::huge_sums ? 0.25 : 1;
+        const double scale = attempt_.aim == Aim::huge_sums ? 0.25 : 1;
         for (const Target& target : upstream_) {
             draw_between(target, scale * std::min(low, 0.5), scale);
         }
@@ -178,9 +178,9 @@ class Dresser {
     void saturate() {
         const double overflow = call_.dtype == DType::fp64 ? 710 : 89;
         const double reach =
-            dice_.pick({12.0, 24.0, 50.0, 1.3 * overflow, 1.3 * overflow, 3 * overflow});
+            rng_.pick({12.0, 24.0, 50.0, 1.3 * overflow, 1.3 * overflow, 3 * overflow});
         for (const Target& target : some_inputs(0.2)) {
-            const Index side = dice_.below(4);
+            const Index side = rng_.below(4);
             draw_between(target, side == 0 ? 0.8 * reach : -reach,
                          side == 1 ? -0.8 * reach : reach);
         }
@@ -189,39 +189,39 @@ class Dresser {
     void offset() {
         // The deviation has to span a few of the dtype's values.
         const double distance =
-            std::min(dice_.pick({100.0, 1000.0, 10000.0}), 0.25 / format_.unit_roundoff);
-        const double mean = distance * dice_.pick({1.0, 1.0, -1.0});
-        const double spread = dice_.pick({2.0, 2.0, 2.0, 0.0});
+            std::min(rng_.pick({100.0, 1000.0, 10000.0}), 0.25 / format_.unit_roundoff);
+        const double mean = distance * rng_.pick({1.0, 1.0, -1.0});
+        const double spread = rng_.pick({2.0, 2.0, 2.0, 0.0});
         for (const Target& target : some_inputs(0.15)) {
-            const double middle = spread == 0 && dice_.chance(0.5) ? 0.7 : mean;
+            const double middle = spread == 0 && rng_.chance(0.5) ? 0.7 : mean;
             draw_between(target, middle - spread, middle + spread);
         }
     }
 
     void scale() {
         const bool half = call_.dtype == DType::fp16;
-        const double small = dice_.pick({1e-2, 1e-3, half ? 1e-3 : 1e-6});
-        const double large = half ? dice_.pick({400.0, 2000.0}) : dice_.pick({400.0, 1e4, 1e6});
+        const double small = rng_.pick({1e-2, 1e-3, half ? 1e-3 : 1e-6});
+        const double large = half ? rng_.pick({400.0, 2000.0}) : rng_.pick({400.0, 1e4, 1e6});
         const double huge = half ? 60000 : call_.dtype == DType::fp64 ? 1e300 : 1e30;
-        const Index size = dice_.below(3);
-        for (const Target& target : some_inputs(dice_.pick({0.0, 1.0}))) {
+        const Index size = rng_.below(3);
+        for (const Target& target : some_inputs(rng_.pick({0.0, 1.0}))) {
             const double reach = size == 0 ? small : size == 2 && target.values.huge ? huge : large;
-            draw_between(target, dice_.chance(0.4) ? reach / 2 : -reach, reach);
+            draw_between(target, rng_.chance(0.4) ? reach / 2 : -reach, reach);
         }
     }
 
     void place_zeros() {
         std::vector<Target> chosen = some_inputs(0.4);
-        if (!upstream_.empty() && dice_.chance(0.3)) {
+        if (!upstream_.empty() && rng_.chance(0.3)) {
             chosen.push_back(upstream_[0]);
         }
         for (const Target& target : chosen) {
-            sprinkle(target, {0}, dice_.pick({0.0, 0.1, 0.4, 1.0}));
+            place_values(target, {0}, rng_.pick({0.0, 0.1, 0.4, 1.0}));
         }
     }
 
     void tie() {
-        const bool neighbours = dice_.chance(0.5);
+        const bool neighbours = rng_.chance(0.5);
         for (const Target& target : some_inputs(0.8)) {
             std::vector<double> points = target.values.corners;
             points.push_back(0);
@@ -233,7 +233,7 @@ class Dresser {
             } else {
                 points.insert(points.end(), {1, 1, 0.5, -1});
             }
-            sprinkle(target, points, dice_.pick({0.5, 1.0}));
+            place_values(target, points, rng_.pick({0.5, 1.0}));
         }
     }
 
@@ -243,13 +243,13 @@ class Dresser {
         const std::size_t axis = target.values.score_axis.value_or(0);
         const Index length = shape[axis];
         const Index inner = contiguous_strides(shape)[axis];
-        const Index hidden = std::max<Index>(length - 1 - dice_.below(length / 4 + 1), 0);
+        const Index hidden = std::max<Index>(length - 1 - rng_.below(length / 4 + 1), 0);
         const bool boolean = target.operand.dtype == DType::boolean;
-        const double mask = boolean              ? 0
-                            : dice_.chance(0.65) ? -infinite
-                                                 : std::max(-1e9, -format_.largest / 2);
-        const bool whole_row = !boolean && mask > -infinite && dice_.chance(0.6);
-        give(target, [&](Index i, double x) {
+        const double mask = boolean             ? 0
+                            : rng_.chance(0.65) ? -infinite
+                                                : std::max(-1e9, -format_.largest / 2);
+        const bool whole_row = !boolean && mask > -infinite && rng_.chance(0.6);
+        set_values(target, [&](Index i, double x) {
             const Index along = i / inner % length;
             const bool masked =
                 target.values.first_score_stays ? along >= length - hidden : along < hidden;
@@ -264,12 +264,13 @@ class Dresser {
             for (const Target& target : *targets) {
                 const auto axis = target.values.score_axis;
                 // Mostly wait for a case whose rows are longer than a tile.
-                if (axis && (target.operand.shape[*axis] > 16 || dice_.chance(0.03))) {
+                if (axis && (target.operand.shape[*axis] > 16 || rng_.chance(0.03))) {
                     mask_scores(target);
                     found = true;
                 } else if (found && targets == &discrete_ &&
                            target.operand.dtype != DType::boolean) {
-                    give(target, [&](Index, double) { return target.operand.domain.high - 1; });
+                    set_values(target,
+                               [&](Index, double) { return target.operand.domain.high - 1; });
                 }
             }
         }
@@ -279,9 +280,9 @@ class Dresser {
     /// Derivatives at such values are a matter of convention, so only the output is judged.
     bool place_non_finite() {
         const Target target = some_inputs(0)[0];
-        const bool nan = !target.values.infinity || dice_.chance(0.5);
-        sprinkle(target, nan ? std::vector{std::nan("")} : std::vector{infinite, -infinite},
-                 dice_.pick({0.0, 0.3, 1.0}));
+        const bool nan = !target.values.infinity || rng_.chance(0.5);
+        place_values(target, nan ? std::vector{std::nan("")} : std::vector{infinite, -infinite},
+                     rng_.pick({0.0, 0.3, 1.0}));
         spec_.order = 0;
         return nan ? target.values.nan : true;
     }
@@ -295,21 +296,22 @@ class Dresser {
         if (target.operand.dtype == DType::boolean) {
             if (const auto axis = target.values.score_axis) {
                 const Index inner = contiguous_strides(shape)[*axis];
-                give(target,
-                     [&](Index i, double x) { return i / inner % shape[*axis] == 0 ? 1 : x; });
+                set_values(target, [&](Index i, double x) {
+                    return i / inner % shape[*axis] == 0 ? 1 : x;
+                });
             }
             return;
         }
-        const bool is_long = roll_.aim == Aim::long_sums || roll_.aim == Aim::huge_sums;
-        if (dice_.chance(is_long || roll_.aim == Aim::ties ? 0.7 : 0.1)) {
+        const bool is_long = attempt_.aim == Aim::long_sums || attempt_.aim == Aim::huge_sums;
+        if (rng_.chance(is_long || attempt_.aim == Aim::ties ? 0.7 : 0.1)) {
             draw_between({target.tensor}, domain.high - 1, domain.high - 1);
         } else if (domain.also && !is_long) {
             // The first stays in play, since a mean over none is undefined.
-            const double share = dice_.pick({0.0, 0.4, 0.4});
-            give(target, [&](Index i, double x) {
-                return i == 0                ? domain.high - 1
-                       : dice_.chance(share) ? static_cast<double>(*domain.also)
-                                             : x;
+            const double share = rng_.pick({0.0, 0.4, 0.4});
+            set_values(target, [&](Index i, double x) {
+                return i == 0               ? domain.high - 1
+                       : rng_.chance(share) ? static_cast<double>(*domain.also)
+                                            : x;
             });
         }
     }
@@ -322,8 +324,8 @@ class Dresser {
             }
         }
         if (names.size() > 1) {
-            dice_.shuffle(names);
-            names.resize(1 + dice_.below(std::ssize(names)));
+            rng_.shuffle(names);
+            names.resize(1 + rng_.below(std::ssize(names)));
             std::sort(names.begin(), names.end());
             std::erase_if(spec_.directions, [&](const auto& entry) {
                 return !std::binary_search(names.begin(), names.end(), entry.first);
@@ -336,9 +338,9 @@ class Dresser {
         using enum Memory::Kind;
         const Index rank = std::ssize(target.operand.shape);
         const Memory::Kind kind =
-            roll_.aim == Aim::alignment
+            attempt_.aim == Aim::alignment
                 ? shifted
-                : dice_.pick({permuted, permuted, permuted, strided, shifted, broadcast});
+                : rng_.pick({permuted, permuted, permuted, strided, shifted, broadcast});
         if (kind == broadcast) {
             return {rank > 0 && target.tensor->source != Law::given ? broadcast : strided};
         }
@@ -347,10 +349,10 @@ class Dresser {
         }
         Shape axes(rank);
         std::iota(axes.begin(), axes.end(), 0);
-        if (rank > 2 && dice_.chance(0.5)) {
+        if (rank > 2 && rng_.chance(0.5)) {
             std::rotate(axes.begin() + 1, axes.begin() + 2, axes.end()); // Channels last.
-        } else if (dice_.chance(0.5)) {
-            dice_.shuffle(axes);
+        } else if (rng_.chance(0.5)) {
+            rng_.shuffle(axes);
         }
         if (std::is_sorted(axes.begin(), axes.end())) {
             std::swap(axes[rank - 1], axes[rank - 2]);
@@ -363,10 +365,10 @@ class Dresser {
         std::vector<Target> all = floating_;
         all.insert(all.end(), upstream_.begin(), upstream_.end());
         all.insert(all.end(), discrete_.begin(), discrete_.end());
-        const double others = dice_.pick({0.0, 0.5});
-        const Index first = roll_.aim == Aim::layouts ? roll_.turn : dice_.below(840);
+        const double others = rng_.pick({0.0, 0.5});
+        const Index first = attempt_.aim == Aim::layouts ? attempt_.turn : rng_.below(840);
         for (Index i = 0; i < std::ssize(all); ++i) {
-            if (i == first % std::ssize(all) || dice_.chance(others)) {
+            if (i == first % std::ssize(all) || rng_.chance(others)) {
                 all[i].tensor->memory = some_memory(all[i]);
             }
         }
@@ -374,8 +376,8 @@ class Dresser {
 
     Case& spec_;
     const Call& call_;
-    const Throw& roll_;
-    Dice& dice_;
+    const Attempt& attempt_;
+    Rng& rng_;
     const Format& format_;
     std::vector<Target> floating_;
     std::vector<Target> discrete_;
@@ -384,9 +386,9 @@ class Dresser {
 
 } // namespace
 
-bool dress_operands(Case& spec, const Call& call, const std::map<std::string, Values>& declared,
-                    const Throw& roll, Dice& dice) {
-    return Dresser(spec, call, declared, roll, dice).dress();
+bool choose_operands(Case& spec, const Call& call, const std::map<std::string, Values>& declared,
+                     const Attempt& attempt, Rng& rng) {
+    return OperandChooser(spec, call, declared, attempt, rng).choose();
 }
 
 TensorSpec drawn_like(const TensorSpec& example) {

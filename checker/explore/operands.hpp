@@ -1,14 +1,14 @@
 #pragma once
 
-#include "checker/explore/dice.hpp"
 #include "checker/explore/generator.hpp"
+#include "checker/explore/rng.hpp"
 
 namespace gradcheck::exploring {
 
 /// Gives the case's tensors the data, layouts and gradients that the aim calls for. `declared` is
 /// by port. Returns false if the aim does not apply to this call.
-bool dress_operands(Case& spec, const Call& call, const std::map<std::string, Values>& declared,
-                    const Throw& roll, Dice& dice);
+bool choose_operands(Case& spec, const Call& call, const std::map<std::string, Values>& declared,
+                     const Attempt& attempt, Rng& rng);
 
 /// A contiguous tensor of any shape, drawn from the range of the example's values.
 TensorSpec drawn_like(const TensorSpec& example);

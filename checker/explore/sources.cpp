@@ -75,14 +75,14 @@ std::optional<Values> values_like(const TensorSpec& tensor) {
 }
 
 /// Takes the plainest of every choice, and notes what is said of each input.
-class Listener final : public Sketch {
+class ValuesRecorder final : public Sketch {
   public:
-    std::map<std::string, Values> heard;
+    std::map<std::string, Values> declared;
 
     Index size(Index least) override { return std::max<Index>(least, 2); }
     Index choice(Index /*count*/) override { return 0; }
     void input(const std::string& port, Shape /*shape*/, std::optional<Values> values) override {
-        heard[port] = values.value_or(Values{});
+        declared[port] = values.value_or(Values{});
     }
     void attribute(const std::string& /*name*/, Value /*value*/) override {}
 };
@@ -133,11 +133,11 @@ void vary(const Case& example, Sketch& sketch) {
 } // namespace
 
 std::map<std::string, Values> declared_values(const std::string& op) {
-    Listener listener;
+    ValuesRecorder recorder;
     if (const Recipe recipe = find_recipe(op)) {
-        recipe(listener);
+        recipe(recorder);
     }
-    return listener.heard;
+    return recorder.declared;
 }
 
 Source source_for(const std::string& op) {

@@ -11,7 +11,7 @@
 namespace gradcheck::mutating {
 
 using When = decltype(Fault::when);
-using Spoil = decltype(Fault::spoil);
+using Corruption = decltype(Fault::corrupt);
 
 template <class Change> void change_each(const Tensor& values, const Change& change) {
     std::vector<double> all = values.values();
@@ -21,15 +21,15 @@ template <class Change> void change_each(const Tensor& values, const Change& cha
     values.write(0, all);
 }
 
-inline Spoil each(double (*change)(double)) {
+inline Corruption each(double (*change)(double)) {
     return [change](const Situation&, const Slot&, const Tensor& values) {
         change_each(values, [change](Index, double x) { return change(x); });
     };
 }
 
 /// For a fault whose condition is known, and whose result could be anything.
-inline const Spoil garbage = each([](double x) { return (1.5 * x) + 0.25; });
-inline const Spoil not_a_number = each([](double) { return std::nan(""); });
+inline const Corruption garbage = each([](double x) { return (1.5 * x) + 0.25; });
+inline const Corruption not_a_number = each([](double) { return std::nan(""); });
 
 inline When on_call(const std::function<bool(const Call&)>& test) {
     return [test](const Situation& it, const Slot&) { return test(it.call); };

@@ -24,9 +24,9 @@ constexpr Index tile = 16;
 constexpr Index block = 1024;
 const std::vector<DType> narrow{DType::fp16, DType::bf16};
 
-class Planter {
+class FaultList {
   public:
-    explicit Planter(const exploring::Source& source)
+    explicit FaultList(const exploring::Source& source)
         : op_(find_op(source.base.op)), declared_(exploring::declared_values(source.base.op)) {
         for (const Port& port : op_ ? op_->info().inputs : std::vector<Port>{}) {
             ports_.push_back(port);
@@ -87,10 +87,10 @@ class Planter {
     void formulas() {
         in_tensors({0, 1, 2}, {.kind = "constant_factor",
                                .text = "is 1% too large",
-                               .spoil = each([](double x) { return 1.01 * x; })});
+                               .corrupt = each([](double x) { return 1.01 * x; })});
         in_tensors({2}, {.kind = "missing_term",
                          .text = "is left at zero",
-                         .spoil = each([](double) { return 0.0; })});
+                         .corrupt = each([](double) { return 0.0; })});
         in_passes({1}, {.kind = "upstream_ignored",
                         .text = "takes the upstream gradient for 1",
                         .misread = taking_ones(&Frame::grad_outputs)});
@@ -106,13 +106,13 @@ class Planter {
                             .aim = long_sums,
                             .dtypes = narrow,
                             .when = sums_at_least(long_sum),
-                            .spoil = accumulate_in_storage});
+                            .corrupt = accumulate_in_storage});
         in_passes({0}, {.kind = "truncation",
                         .text = "truncates its result instead of rounding it",
                         .aim = bulk,
                         .dtypes = narrow,
                         .inner_dtype = DType::fp32,
-                        .spoil = [](const Situation& it, const Slot&, const Tensor& values) {
+                        .corrupt = [](const Situation& it, const Slot&, const Tensor& values) {
                             change_each(values, [&](Index, double x) {
                                 const double step = ulp(it.call.dtype, x);
                                 return std::isfinite(x) ? std::trunc(x / step) * step : x;
@@ -128,7 +128,7 @@ class Planter {
                             .aim = huge_sums,
                             .dtypes = {DType::fp16},
                             .when = sums_at_least(fp16_count),
-                            .spoil = not_a_number});
+                            .corrupt = not_a_number});
         }
     }
 
@@ -144,7 +144,7 @@ class Planter {
                        [=](const Situation&, const Slot& slot) {
                            return last_size(slot) > tile && last_size(slot) % tile != 0;
                        },
-                   .spoil =
+                   .corrupt =
                        [=](const Situation&, const Slot& slot, const Tensor& values) {
                            const Index size = last_size(slot);
                            change_each(values, [size](Index i, double x) {
@@ -157,7 +157,7 @@ class Planter {
                    .aim = bulk,
                    .when = [](const Situation&,
                               const Slot& slot) { return element_count(slot.shape) > block; },
-                   .spoil =
+                   .corrupt =
                        [](const Situation&, const Slot&, const Tensor& values) {
                            change_each(values, [](Index i, double x) { return i < block ? x : 0; });
                        }});
@@ -171,7 +171,7 @@ class Planter {
                                            std::count(it.shape.begin(), it.shape.end(), 1) > 0;
                                 });
                         }),
-                        .spoil = garbage});
+                        .corrupt = garbage});
         in_passes({0}, {.kind = "empty",
                         .text = "crashes on an input with no elements",
                         .aim = empty,
@@ -217,7 +217,7 @@ class Planter {
                         .text = "is wrong on a contiguous input that is not aligned",
                         .aim = alignment,
                         .when = laid_out(&Call::inputs, shifted),
-                        .spoil = garbage});
+                        .corrupt = garbage});
         in_passes({1}, {.kind = "unwritten",
                         .text = "does not write the last element",
                         .store = [](const Tensor& result, const Tensor& target) {
@@ -241,7 +241,7 @@ class Planter {
                         }});
         in_passes({1}, {.kind = "race",
                         .text = "is wrong in every other run",
-                        .spoil = garbage,
+                        .corrupt = garbage,
                         .intermittent = true});
     }
 
@@ -256,14 +256,14 @@ class Planter {
                                     .when = on_call([=](const Call& call) {
                                         return call.attr(name) == Value(word);
                                     }),
-                                    .spoil = garbage});
+                                    .corrupt = garbage});
                 }
             } else if (!attribute.required) {
                 in_passes({1}, {.kind = "attribute",
                                 .text = fmt::format("is wrong unless {} has its default", name),
                                 .when = on_call(
                                     [=](const Call& call) { return !is_default(call, name); }),
-                                .spoil = garbage});
+                                .corrupt = garbage});
             }
             for (const std::string& other :
                  attribute.required ? std::vector<std::string>{} : names) {
@@ -273,7 +273,7 @@ class Planter {
                                 .when = on_call([=](const Call& call) {
                                     return !is_default(call, name) && !is_default(call, other);
                                 }),
-                                .spoil = garbage});
+                                .corrupt = garbage});
             }
             if (!attribute.required) {
                 names.push_back(name);
@@ -286,7 +286,7 @@ class Planter {
                                 .text = "is wrong without " + name,
                                 .aim = subsets,
                                 .when = on_call([=](const Call& call) { return !call.has(name); }),
-                                .spoil = garbage});
+                                .corrupt = garbage});
             }
         }
         in_passes({1}, {.kind = "subset",
@@ -298,7 +298,7 @@ class Planter {
                                     return is_floating(it.dtype) && !it.differentiated;
                                 });
                         }),
-                        .spoil = garbage});
+                        .corrupt = garbage});
     }
 
     void special_values(const Port& port) {
@@ -314,7 +314,7 @@ class Planter {
                                                          all.size();
                                               }),
                                     sums_at_least(2)),
-                       .spoil = garbage});
+                       .corrupt = garbage});
         }
         const auto found = declared_.find(name);
         if (found == declared_.end() || !is_differentiable(port)) {
@@ -327,13 +327,13 @@ class Planter {
                        .text = fmt::format("forms inf / inf where {} is above 89", name),
                        .aim = saturation,
                        .when = on_any_value(name, [](double x) { return x > 89 && x < infinite; }),
-                       .spoil = not_a_number});
+                       .corrupt = not_a_number});
             in_passes(
                 {1}, {.kind = "exp_overflow",
                       .text = fmt::format("forms 0 * inf where {} is below -89", name),
                       .aim = saturation,
                       .when = on_any_value(name, [](double x) { return x < -89 && x > -infinite; }),
-                      .spoil = not_a_number});
+                      .corrupt = not_a_number});
         }
         if (values.squared) {
             in_passes({0}, {.kind = "square_overflow",
@@ -341,7 +341,7 @@ class Planter {
                             .aim = magnitudes,
                             .dtypes = {DType::fp16},
                             .when = on_any_value(name, [](double x) { return std::abs(x) >= 256; }),
-                            .spoil = not_a_number});
+                            .corrupt = not_a_number});
         }
         if (values.centred || values.score_axis) {
             in_passes({1}, {.kind = values.centred ? "one_pass_variance" : "rounded_saved_value",
@@ -349,7 +349,7 @@ class Planter {
                                 "loses its digits when {} has a large common offset", name),
                             .aim = offsets,
                             .when = on_values(name, has_large_offset),
-                            .spoil = each([](double x) { return 1.1 * x; })});
+                            .corrupt = each([](double x) { return 1.1 * x; })});
         }
         if (values.score_axis) {
             in_passes({0}, {.kind = "masked_tile",
@@ -362,14 +362,14 @@ class Planter {
                                                          std::count(all.begin(), all.begin() + tile,
                                                                     -infinite) == tile;
                                               }),
-                            .spoil = not_a_number});
+                            .corrupt = not_a_number});
         }
         if (values.zero && !op_->info().multilinear && &port == ports_.data()) {
             in_passes({1}, {.kind = "at_zero",
                             .text = fmt::format("gives NaN where {} is exactly 0", name),
                             .aim = zeros,
                             .when = on_any_value(name, [](double x) { return x == 0; }),
-                            .spoil = not_a_number});
+                            .corrupt = not_a_number});
         }
         if (&port == ports_.data()) {
             in_passes({1},
@@ -380,14 +380,14 @@ class Planter {
                            [](const Situation& it, const Slot&) {
                                return !it.call.definition->ties(it.call, it.frame.inputs).empty();
                            },
-                       .spoil = garbage});
+                       .corrupt = garbage});
         }
         if (values.nan && op_->info().family == "elementwise" && &port == ports_.data()) {
             in_passes({0}, {.kind = "nan_lost",
                             .text = fmt::format("turns a NaN in {} into a number", name),
                             .aim = non_finite,
                             .when = on_any_value(name, [](double x) { return std::isnan(x); }),
-                            .spoil = each([](double x) { return std::isnan(x) ? 0 : x; })});
+                            .corrupt = each([](double x) { return std::isnan(x) ? 0 : x; })});
         }
     }
 
@@ -399,6 +399,6 @@ class Planter {
 
 } // namespace
 
-std::vector<Fault> faults_for(const exploring::Source& source) { return Planter(source).all(); }
+std::vector<Fault> faults_for(const exploring::Source& source) { return FaultList(source).all(); }
 
 } // namespace gradcheck::mutating

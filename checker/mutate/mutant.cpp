@@ -42,8 +42,8 @@ class MutantKernel final : public Kernel {
             const bool hit = std::any_of(targets.begin(), targets.end(),
                                          [&](const Slot& it) { return it.name == slot.name; });
             const Tensor values = right[slot].to(DType::fp64);
-            if (hit && fault_.spoil) {
-                fault_.spoil(situation, slot, values);
+            if (hit && fault_.corrupt) {
+                fault_.corrupt(situation, slot, values);
             }
             const Tensor result = values.to(frame[slot].dtype());
             if (hit && fault_.store) {

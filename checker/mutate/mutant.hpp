@@ -34,7 +34,7 @@ struct Fault {
     /// Changes what the pass reads. The frame is a copy, and its tensors are not.
     std::function<void(Frame&)> misread;
     /// Changes the right result, which is in fp64 and contiguous.
-    std::function<void(const Situation&, const Slot&, const Tensor& values)> spoil;
+    std::function<void(const Situation&, const Slot&, const Tensor& values)> corrupt;
     /// Puts the result where it belongs, or elsewhere. A plain copy, if not set.
     std::function<void(const Tensor& result, const Tensor& target)> store;
     /// What it does to the tensors that it was given, once the results are out.

@@ -2,7 +2,7 @@
 
 #include "checker/data/inputs.hpp"
 #include "checker/data/resize.hpp"
-#include "checker/explore/dice.hpp"
+#include "checker/explore/rng.hpp"
 #include "checker/explore/shrink.hpp"
 #include "checker/mutate/mutant.hpp"
 
@@ -15,8 +15,8 @@ namespace {
 
 /// Of the search for a case that catches a fault: how many are generated, and how many of those in
 /// which it shows are checked.
-constexpr Index most_throws = 160;
-constexpr Index most_long_throws = 32;
+constexpr Index most_attempts = 160;
+constexpr Index most_long_attempts = 32;
 constexpr int most_checks = 5;
 
 struct Mutant {
@@ -150,18 +150,17 @@ class Auditor {
     std::optional<Case> find_remedy(Mutant& mutant, std::size_t number) const {
         using exploring::Aim;
         const Fault& fault = mutant.fault;
-        const Index throws = fault.aim == Aim::long_sums || fault.aim == Aim::huge_sums
-                                 ? most_long_throws
-                                 : most_throws;
+        const Index attempts = fault.aim == Aim::long_sums || fault.aim == Aim::huge_sums
+                                   ? most_long_attempts
+                                   : most_attempts;
         int checks = 0;
-        for (Index turn = 0; turn < throws && checks < most_checks; ++turn) {
-            exploring::Dice dice(
-                substream(substream(stable_hash(fault.text), options_.seed), turn));
+        for (Index turn = 0; turn < attempts && checks < most_checks; ++turn) {
+            exploring::Rng rng(substream(substream(stable_hash(fault.text), options_.seed), turn));
             const bool has_fp32 =
                 std::count(fault.dtypes.begin(), fault.dtypes.end(), DType::fp32) > 0;
             const DType dtype = has_fp32 ? DType::fp32 : fault.dtypes.back();
             const double plainness = fault.aim == Aim::attributes ? 0.1 : turn < 8 ? 0.8 : 0.4;
-            auto spec = generate(source_, {fault.aim, dtype, turn, dice.bits(), plainness});
+            auto spec = generate(source_, {fault.aim, dtype, turn, rng.bits(), plainness});
             if (!spec) {
                 continue;
             }

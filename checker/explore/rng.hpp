@@ -9,9 +9,9 @@
 namespace gradcheck::exploring {
 
 /// Successive random choices from one stream, the same on every platform.
-class Dice {
+class Rng {
   public:
-    explicit Dice(std::uint64_t stream) : stream_(stream) {}
+    explicit Rng(std::uint64_t stream) : stream_(stream) {}
 
     std::uint64_t bits() { return random_bits(stream_, next_++); }
     Index below(Index count) {
