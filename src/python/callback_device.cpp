@@ -1,73 +1,99 @@
 #include "python/callback_device.hpp"
 
+#include "base/core/call_fields.hpp"
 #include "base/core/frame_lists.hpp"
 #include "ops/common/op_names.hpp"
 
 #include <gradcheck/case.hpp>
+#include <gradcheck/op.hpp>
 #include <gradcheck/spec.hpp>
 
+#include <array>
 #include <cmath>
 #include <cstring>
 
 namespace gradcheck::python {
 namespace {
 
-Json json_of(const Value& value) {
-    if (value.is<Value::List>()) {
+/// One overload for each type of field in a Call.
+struct ToJson {
+    template <class T>
+        requires std::is_integral_v<T> || std::is_same_v<T, std::string>
+    static Json of(const T& plain) {
+        return plain;
+    }
+
+    static Json of(double number) {
+        // JSON has no number for the others.
+        return std::isfinite(number) ? Json(number) : Json{{"float", std::to_string(number)}};
+    }
+
+    static Json of(std::monostate /*null*/) { return {}; }
+    static Json of(DType dtype) { return name(dtype); }
+
+    static Json of(Operand::Role role) {
+        return std::array{"data", "attribute", "auxiliary"}.at(static_cast<std::size_t>(role));
+    }
+
+    static Json of(Memory::Kind kind) {
+        return std::array{"contiguous", "permuted", "strided", "broadcast", "shifted"}.at(
+            static_cast<std::size_t>(kind));
+    }
+
+    static Json of(Draw::Law law) {
+        return std::array{"uniform", "bernoulli"}.at(static_cast<std::size_t>(law));
+    }
+
+    static Json of(const std::shared_ptr<const Op>& definition) {
+        return definition ? Json(definition->info().name) : Json();
+    }
+
+    static Json of(const Value& value) {
+        return std::visit([](const auto& held) -> Json { return of(held); }, value.variant());
+    }
+
+    static Json of(const Attrs& attrs) {
+        Json object = Json::object();
+        for (const auto& [key, value] : attrs) {
+            object[key] = of(value);
+        }
+        return object;
+    }
+
+    template <class T> static Json of(const std::optional<T>& maybe) {
+        return maybe ? of(*maybe) : Json();
+    }
+
+    template <class T> static Json of(const std::vector<T>& items) {
         Json list = Json::array();
-        for (const Value& item : value.list()) {
-            list.push_back(json_of(item));
+        for (const T& item : items) {
+            list.push_back(of(item));
         }
         return list;
     }
-    if (value.is<double>()) {
-        // JSON has no number for these.
-        return std::isfinite(value.number()) ? Json(value.number())
-                                             : Json{{"float", std::to_string(value.number())}};
-    }
-    if (value.is<std::string>()) {
-        return value.word();
-    }
-    if (value.is<bool>()) {
-        return value.flag();
-    }
-    return value.is_null() ? Json() : Json(value.integer());
-}
 
-Json json_of(const std::vector<Operand>& operands) {
-    Json list = Json::array();
-    for (const Operand& operand : operands) {
-        list.push_back({{"name", operand.name},
-                        {"port", operand.port},
-                        {"in_list", operand.in_list},
-                        {"dtype", name(operand.dtype)},
-                        {"shape", operand.shape},
-                        {"is_data", operand.role == Operand::Role::data},
-                        {"differentiated", operand.differentiated},
-                        {"drawn", operand.draw.has_value()}});
+    template <call_fields::Listed T> static Json of(const T& record) {
+        Json object = Json::object();
+        call_fields::for_each_field(
+            record, [&](const char* key, const auto& field) { object[key] = of(field); });
+        return object;
     }
-    return list;
-}
+};
 
+/// Its fields, and as `defaults` the attributes that have their default values. All are copies,
+/// which Python may keep.
 Json json_of(const Call& call) {
-    Json attrs = Json::object();
-    Json defaults = Json::array();
+    Json record = ToJson::of(call);
+    Json& defaults = record["defaults"] = Json::array();
     for (const auto& [key, value] : call.attrs) {
-        attrs[key] = json_of(value);
         if (call.definition && is_default(call, key)) {
             defaults.push_back(key);
         }
     }
-    return {{"op", call.op},
-            {"dtype", name(call.dtype)},
-            {"order", call.order},
-            {"attrs", attrs},
-            {"defaults", defaults},
-            {"inputs", json_of(call.inputs)},
-            {"outputs", json_of(call.outputs)},
-            {"operand_bits", call.operand_bits}};
+    return record;
 }
 
+/// A `Buffer` of _calls.py. The frame owns the elements, and lends them until `run` returns.
 Json json_of(const Tensor& tensor) {
     return tensor ? Json::array({reinterpret_cast<std::uintptr_t>(tensor.data()),
                                  name(tensor.dtype()), tensor.shape(), tensor.strides()})
@@ -102,8 +128,8 @@ class CallbackKernel final : public Kernel {
     }
 
   private:
-    const CallbackDevice& device_;
-    Index number_;
+    const CallbackDevice& device_; ///< Borrowed: a device outlives its kernels.
+    Index number_; ///< Names the kernel that Python owns, and keeps until "release".
 };
 
 } // namespace

@@ -13,8 +13,8 @@ namespace gradcheck::python {
 
 using Json = nlohmann::json;
 
-/// Takes a request, and returns a reply that lasts until the next; null on an exception that
-/// Python keeps and raises again.
+/// The library owns `request`, which lasts until the callback returns. Python owns the reply, which
+/// lasts until the next request; it is null on an exception that Python keeps and raises again.
 using Callback = const char* (*)(const char* request);
 
 /// Unwinds to Python, which holds the exception. Nothing on the way may take it for a result.
@@ -28,7 +28,7 @@ Value value_from(const Json& json);
 /// Of null, a name, a file's path, a rule or a list of rules.
 Policy policy_from(const Json& policy);
 
-/// A copy of the contiguous buffer that `json` describes.
+/// A copy, which the library owns, of the contiguous buffer of Python's that `json` describes.
 Tensor tensor_from(const Json& json);
 
 /// A device whose methods are in Python. `role` tells it from others behind the same callback.
@@ -44,7 +44,7 @@ class CallbackDevice final : public Device {
     Json send(const char* method, Json arguments) const;
 
   private:
-    Callback callback_;
+    Callback callback_; ///< Python owns it, and frees it when its command returns.
     std::string role_;
     DeviceInfo info_;
 };

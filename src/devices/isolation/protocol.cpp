@@ -121,33 +121,17 @@ void Message::field(Attrs& attrs) {
     }
 }
 
-// Structured bindings, so that a field added to one of these structs fails to compile until it
-// crosses too.
-
-void Message::field(Draw& draw) {
-    auto& [law, low, high, chance, scale, negative_only] = draw;
-    transfer(law, low, high, chance, scale, negative_only);
-}
-
-void Message::field(Operand& operand) {
-    auto& [name, port, in_list, dtype, shape, role, differentiated, memory, domain, draw] = operand;
-    transfer(name, port, in_list, dtype, shape, role, differentiated, memory.kind, memory.axes,
-             domain.low, domain.high, domain.also, draw);
-}
-
-void Message::field(Node& node) {
-    auto& [name, call, arguments, first_value] = node;
-    transfer(name, call, arguments, first_value);
-}
-
-void Message::field(Call& call) {
-    auto& [op, definition, dtype, order, attrs, inputs, outputs, nodes, values, bits] = call;
-    bool defined = definition != nullptr;
-    transfer(op, defined, dtype, order, attrs, inputs, outputs, nodes, values, bits);
-    if (cursor_ && defined) {
-        definition = find_op(op);
+/// By its name in the catalogue. A graph's does not cross: a device has the graph's nodes.
+void Message::field(std::shared_ptr<const Op>& definition) {
+    std::string name = definition ? definition->info().name : "";
+    field(name);
+    if (cursor_) {
+        definition = find_op(name);
     }
 }
+
+// Structured bindings, so that a field added to one of these structs fails to compile until it
+// crosses too.
 
 void Message::field(Support& support) {
     auto& [order, reason, strides, output_strides] = support;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "base/core/call_fields.hpp"
+
 #include <gradcheck/device.hpp>
 
 #include <cstdint>
@@ -19,8 +21,8 @@ inline constexpr int channel_descriptor = 3;
 inline constexpr int memory_descriptor = 4;
 inline constexpr int lifeline_descriptor = 5;
 
-/// Starts every message. Change it when anything below does.
-inline constexpr std::uint32_t protocol_mark = 0x67630001;
+/// Starts every message. Change it when anything below does, or a field of a Call.
+inline constexpr std::uint32_t protocol_mark = 0x67630002;
 
 /// A worker first replies unasked, with its DeviceInfo. Then:
 enum class Request : std::uint8_t {
@@ -95,13 +97,15 @@ class Message {
         }
     }
 
+    template <call_fields::Listed T> void field(T& record) {
+        call_fields::for_each_field(
+            record, [this](const char* /*name*/, auto& member) { this->field(member); });
+    }
+
     void field(std::string& text);
     void field(Value& value);
     void field(Attrs& attrs);
-    void field(Draw& draw);
-    void field(Operand& operand);
-    void field(Node& node);
-    void field(Call& call);
+    void field(std::shared_ptr<const Op>& definition);
     void field(Support& support);
     void field(Tolerance& tolerance);
     void field(PolicyRule& rule);

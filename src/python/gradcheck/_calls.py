@@ -1,11 +1,15 @@
-"""What the library tells a device: calls, and tensors in its own memory."""
+"""What the library tells a device: calls, and tensors in its own memory.
+
+Only a `Buffer.address` points into memory that Python may not own. Every other field is a copy,
+which Python owns and may keep.
+"""
 
 from __future__ import annotations
 
 import ctypes
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
 #: The floating dtypes, from the most precise.
@@ -39,14 +43,17 @@ def once(strides: Sequence[int]) -> tuple[slice, ...]:
 
 
 class Buffer(NamedTuple):
-    """A tensor in host memory. The library's own last for one pass, so nothing may keep a view."""
+    """A tensor in host memory, which it never owns."""
 
+    #: In a `Frame`, the library owns the memory and lends it for one pass. From `allocate`, the
+    #: object that is returned with it does.
     address: int
     dtype: str
     shape: Sequence[int]
     strides: Sequence[int]
 
     def memory(self) -> Any:
+        """A view, which does not keep the memory alive: copy whatever outlasts the pass."""
         size = extent(self.shape, self.strides) * ITEM_SIZE[self.dtype]
         return (ctypes.c_ubyte * size).from_address(self.address)
 
@@ -68,32 +75,60 @@ def allocate(dtype: str, shape: Sequence[int]) -> tuple[Buffer, object]:
 
 
 class Frame(NamedTuple):
-    """The buffers of one pass. Each list runs parallel to the call's inputs or outputs."""
+    """The buffers of one pass. Each list runs parallel to the call's inputs or outputs.
 
+    The library owns them all, and may free or reuse them once the pass returns.
+    """
+
+    #: Lent to be read.
     inputs: list[Buffer | None]
+    #: Lent to be written by the forward pass, and read by later ones.
     outputs: list[Buffer | None]
+    #: Lent to be read, from the backward pass on.
     grad_outputs: list[Buffer | None]
+    #: Lent to be written by the backward pass.
     grads: list[Buffer | None]
+    #: Lent to be read by the double backward.
     directions: list[Buffer | None]
+    #: Lent to be written by the double backward.
     grads2: list[Buffer | None]
+    #: Lent to be written by the double backward.
     jvps: list[Buffer | None]
+
+
+def _declared(kind: Any, record: dict[str, Any]) -> dict[str, Any]:
+    """Of all the fields in src/base/core/call_fields.hpp, those that the class declares."""
+    return {field.name: record[field.name] for field in fields(kind)}
 
 
 @dataclass(frozen=True)
 class Operand:
+    """One tensor of a call. Python owns every field; none refers to the tensor's memory."""
+
     name: str
     port: str
     in_list: bool
     dtype: str
     shape: list[int]
-    #: Neither an input that carries an attribute, nor an output that may be left out.
-    is_data: bool
+    #: "data"; "attribute", an input that carries one; or "auxiliary", an optional output.
+    role: str
     differentiated: bool
-    drawn: bool
+    #: The law of an output that the device draws.
+    draw: dict[str, Any] | None
+
+    @property
+    def is_data(self) -> bool:
+        return self.role == "data"
+
+    @property
+    def drawn(self) -> bool:
+        return self.draw is not None
 
 
 @dataclass(frozen=True)
 class Call:
+    """An op applied to shapes. Python owns every field, so a kernel may keep its call."""
+
     op: str
     dtype: str
     order: int
@@ -110,5 +145,8 @@ class Call:
             name: float(value["float"]) if isinstance(value, dict) else value
             for name, value in record["attrs"].items()
         }
-        operands = {key: [Operand(**one) for one in record[key]] for key in ("inputs", "outputs")}
-        return cls(**{**record, "attrs": attrs, **operands})
+        operands = {
+            key: [Operand(**_declared(Operand, one)) for one in record[key]]
+            for key in ("inputs", "outputs")
+        }
+        return cls(**{**_declared(cls, record), "attrs": attrs, **operands})
