@@ -1,4 +1,4 @@
-unit_tests += {'devices': files('execute_test.cpp')}
+unit_tests += {'devices': files('execute_test.cpp', 'protocol_test.cpp')}
 
 if is_variable('cuda_plugin')
   shared_module(
