@@ -220,7 +220,8 @@ void CaseReader::read_inputs(const Field& inputs, Case& spec) {
         }
         Input& input = spec.inputs.emplace_back(Input{field.key(), {}, field.is(Type::list)});
         const TensorRole role{.floating = must_be_floating(spec, input.name),
-                              .bf16 = contains(spec.dtypes, DType::bf16)};
+                              .bf16 = contains(spec.dtypes, DType::bf16),
+                              .fp16 = contains(spec.dtypes, DType::fp16)};
         const std::vector<Field> tensors = input.is_list ? field.items() : std::vector{field};
         if (input.is_list && !tensors.empty() && tensors[0].is(Type::number)) {
             field.expected(R"(a tensor, such as {"shape": [2, 3]} or {"values": [1, 2]})");
@@ -287,7 +288,8 @@ std::optional<Call> CaseReader::apply_rules(const std::string& name, const Field
 void CaseReader::read_slots(const Field& keys, const Call& call, Case& spec) {
     const auto read = [&](const Field& field, std::optional<Shape> shape) {
         TensorSpec tensor =
-            tensors_.read(field, {std::move(shape), true, contains(spec.dtypes, DType::bf16)});
+            tensors_.read(field, {std::move(shape), true, contains(spec.dtypes, DType::bf16),
+                                  contains(spec.dtypes, DType::fp16)});
         tensor.dtype.reset(); // The operand's holds.
         return tensor;
     };

@@ -1,4 +1,5 @@
 sources += files(
+  'bit_patterns.cpp',
   'cases.cpp',
   'document.cpp',
   'expand.cpp',

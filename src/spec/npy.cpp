@@ -162,6 +162,15 @@ Tensor read_npy(std::istream& stream, bool uint16_is_integer) {
     return Tensor(data, header.shape, strides, 0).clone();
 }
 
+std::optional<NpyIntegers> npy_integers(std::istream& stream) {
+    const std::string code = read_header(stream).code;
+    if (!code.starts_with('i') && !code.starts_with('u')) {
+        return std::nullopt;
+    }
+    const int bits = 8 * (code.back() - '0');
+    return NpyIntegers{fmt::format("{}int{}", code.starts_with('u') ? "u" : "", bits), bits};
+}
+
 void write_npy(std::ostream& stream, const Tensor& tensor) {
     const Tensor data =
         tensor.dtype() == DType::bf16 ? tensor.to(DType::fp32) : tensor.contiguous();

@@ -147,19 +147,22 @@ Memory read_memory(const Field& field, const TensorSpec& tensor) {
     return {kind};
 }
 
-Tensor read_file(const Field& source, const std::string& path, bool integer) {
-    try {
-        std::error_code error;
-        if (!std::filesystem::is_regular_file(path, error)) {
-            throw Error(error ? error.message() : "it is not a file");
-        }
-        std::ifstream stream(path, std::ios::binary);
-        if (!stream) {
-            throw Error(std::strerror(errno));
-        }
-        return read_npy(stream, integer);
-    } catch (const Error& error) {
-        source.fail(fmt::format("cannot read {}: {}", quote(path), error.what()));
+/// Refuses integers that may be the bits of floats, since nothing in the file says which.
+void refuse_bits(const Field& source, const NpyIntegers& stored, AsBits as_bits,
+                 const TensorRole& role) {
+    const bool sixteen = stored.bits == 16;
+    const bool in_doubt =
+        as_bits == AsBits::likely
+            ? role.floating || sixteen
+            : as_bits == AsBits::possible && role.floating && sixteen && (role.bf16 || role.fp16);
+    if (in_doubt) {
+        source.fail(fmt::format("the file holds {}, which may be the bits of floats. If so, save "
+                                "{}; if they are values, {}",
+                                stored.name,
+                                sixteen ? "bf16 as .view('uint16') and fp16 as .view('float16')"
+                                        : fmt::format("them as .view('float{}')", stored.bits),
+                                role.floating ? "save them as .astype('float64')"
+                                              : "give the tensor a 'dtype'"));
     }
 }
 
@@ -182,14 +185,44 @@ void check_elements(const Shape& shape) {
     }
 }
 
-Tensor TensorReader::read_given(const Field& source, bool integer) {
+TensorReader::File TensorReader::read_file(const Field& source, const std::string& path,
+                                           bool integer) {
+    try {
+        std::error_code error;
+        if (!std::filesystem::is_regular_file(path, error)) {
+            throw Error(error ? error.message() : "it is not a file");
+        }
+        std::ifstream stream(path, std::ios::binary);
+        if (!stream) {
+            throw Error(std::strerror(errno));
+        }
+        const Tensor values = read_npy(stream, integer);
+        const auto integers = npy_integers(stream.seekg(0));
+        if (!integers || integer || is_floating(values.dtype())) {
+            return {values};
+        }
+        return {values, *integers, as_bits(*integers, values)};
+    } catch (const Error& error) {
+        source.fail(fmt::format("cannot read {}: {}", quote(path), error.what()));
+    }
+}
+
+Tensor TensorReader::read_given(const Field& source, bool integer, const TensorRole& role) {
     if (source.key() == "values") {
         Tensor& values = lists_[source.identity()];
         return values ? values : values = source.tensor();
     }
     const std::string path = source.document().beside(source.text());
-    Tensor& values = files_[{path, integer}];
-    return values ? values : values = read_file(source, path, integer);
+    File& file = files_[{path, integer}];
+    if (!file.values) {
+        file = read_file(source, path, integer);
+    }
+    if (file.values.dtype() == DType::bf16 && !role.bf16) {
+        source.fail("uint16 and 2-byte void are read as bf16, which is not among the case's "
+                    "dtypes; save the bits of fp16 as .view('float16')");
+    }
+    refuse_bits(source, file.integers, file.as_bits, role);
+    return file.values;
 }
 
 TensorSpec TensorReader::read(const Field& field, const TensorRole& role) {
@@ -213,10 +246,7 @@ TensorSpec TensorReader::read(const Field& field, const TensorRole& role) {
     }
     const auto source = find_source(field);
     if (source && (source->key() == "values" || source->key() == "file")) {
-        const Tensor given = read_given(*source, tensor.dtype.has_value());
-        if (given.dtype() == DType::bf16 && !role.bf16) {
-            source->fail("16-bit words are read as bf16, which is not among the case's dtypes");
-        }
+        const Tensor given = read_given(*source, tensor.dtype.has_value(), role);
         shape = shape.value_or(given.shape());
         tensor.source = Source::given;
         tensor.values = fit(*source, given, *shape);

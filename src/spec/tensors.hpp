@@ -1,5 +1,6 @@
 #pragma once
 
+#include "spec/bit_patterns.hpp"
 #include "spec/document.hpp"
 
 #include <gradcheck/case.hpp>
@@ -23,6 +24,7 @@ struct TensorRole {
     bool floating = false;
     /// The case is run in bf16, so a file of 16-bit words can be that.
     bool bf16 = true;
+    bool fp16 = true;
 };
 
 /// Reads the tensors of one file. Cases that inherit or sweep share their given values.
@@ -31,10 +33,18 @@ class TensorReader {
     TensorSpec read(const Field& field, const TensorRole& role);
 
   private:
-    Tensor read_given(const Field& source, bool integer);
+    struct File {
+        Tensor values;
+        NpyIntegers integers; ///< If it is read as integers, though the spec does not say so.
+        AsBits as_bits = AsBits::absurd;
+    };
+
+    /// `integer`: the spec gives the tensor an integer dtype.
+    static File read_file(const Field& source, const std::string& path, bool integer);
+    Tensor read_given(const Field& source, bool integer, const TensorRole& role);
 
     std::map<const void*, Tensor> lists_;
-    std::map<std::pair<std::string, bool>, Tensor> files_;
+    std::map<std::pair<std::string, bool>, File> files_;
     std::set<std::pair<const void*, DType>> fitting_; ///< Data that is known to fit a dtype.
 };
 
