@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from . import _frameworks, _native
@@ -151,15 +150,6 @@ class ReferenceServer(FunctionServer):
         return self._kernel(call, self.framework.noisy(function, call, Injection(**call.attrs)))
 
 
-@contextlib.contextmanager
-def _keeping_random_state(framework: _frameworks.Framework) -> Iterator[None]:
-    state = _frameworks.random_state(framework)
-    try:
-        yield
-    finally:
-        _frameworks.restore_random(framework, state)
-
-
 def ask(
     command: str,
     request: dict[str, Any],
@@ -174,7 +164,7 @@ def ask(
 ) -> Any:
     """Runs a command on the function and its reference, with servers of these kinds."""
     form = "catalogue" if catalogued else "reference" if reference is not None else "fd"
-    with _keeping_random_state(arguments.framework):
+    with _frameworks.borrowed(arguments.framework):
         servers = {"device": kinds[0](function, arguments, request["op"], form)}
         if reference is not None:
             servers["reference"] = kinds[1](reference, arguments, request["op"], form)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
 from collections.abc import Callable, Sequence
 
 import pytest
 
-from . import _native
+from . import _frameworks, _native
 from ._calls import FLOATING
 from ._device import Device, DeviceServer
 from ._policy import Policy, policy_json
@@ -54,7 +55,12 @@ def spec_tests(
     ids = _native.call("list", servers, suite=suite)
 
     def test(case: int) -> None:
-        results = _native.call("run", servers, suite=suite, position=case, **options)
+        with (
+            _frameworks.borrowed(_frameworks.load(device._framework))
+            if isinstance(device, Device)
+            else contextlib.nullcontext()
+        ):
+            results = _native.call("run", servers, suite=suite, position=case, **options)
         failures = [one for one in results if one["failed"] or (strict and not one["ok"])]
         if failures:
             pytest.fail("".join(one["text"] for one in failures), pytrace=False)

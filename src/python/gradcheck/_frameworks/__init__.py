@@ -7,8 +7,9 @@ import functools
 import importlib
 import random
 import sys
+import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeAlias
 
@@ -21,6 +22,8 @@ Function: TypeAlias = Callable[[Sequence[Tensor]], list[Tensor]]
 Derivatives: TypeAlias = Sequence[Tensor | None]
 
 _NAMES = ("torch", "jax", "paddle")
+#: Reentrant, since a function under test may itself run a check.
+_TURN = threading.RLock()
 
 
 @dataclass(frozen=True)
@@ -170,6 +173,21 @@ def restore_random(framework: Framework, state: tuple[Any, Any, Any]) -> None:
     if state[1] is not None:
         sys.modules["numpy"].random.set_state(state[1])
     framework.restore_random(state[2])
+
+
+@contextlib.contextmanager
+def borrowed(framework: Framework) -> Iterator[None]:
+    """One check's turn with the framework, after which the random state is as it was.
+
+    That state and settings such as the attention back end belong to the whole process. Checks that
+    overlapped would disturb each other, and restore each other's values.
+    """
+    with _TURN:
+        state = random_state(framework)
+        try:
+            yield
+        finally:
+            restore_random(framework, state)
 
 
 def seed_random(framework: Framework, seed: int) -> None:

@@ -14,6 +14,7 @@ from torch.utils._pytree import tree_leaves, tree_map
 
 from .._calls import Call
 from . import Derivatives, Function, Injection, Tensor, noise
+from .torch_fp64 import WideLiterals, in_fp64, widened
 from .torch_framework import TorchAutograd
 
 #: Fused operations, whose inner values a kernel rounds too.
@@ -60,12 +61,6 @@ def _on_floats(change: Callable[[Tensor], Tensor], values: Any) -> Any:
     )
 
 
-def _widened(value: Any) -> Any:
-    if isinstance(value, torch.dtype) and value.is_floating_point:
-        return torch.float64
-    return value.double() if torch.is_tensor(value) and value.is_floating_point() else value
-
-
 class _Rounding(TorchDispatchMode):  # type: ignore[misc]
     def __init__(self, injection: Injection) -> None:
         super().__init__()
@@ -80,10 +75,10 @@ class _Rounding(TorchDispatchMode):  # type: ignore[misc]
             return func(*args, **kwargs)
         # A plain function may cast to fp32, or hold parameters in it.
         kept = int(func._schema.is_mutable)
-        args, kwargs = (*args[:kept], *tree_map(_widened, args[kept:])), tree_map(_widened, kwargs)
+        args, kwargs = (*args[:kept], *tree_map(widened, args[kept:])), tree_map(widened, kwargs)
         name = func.overloadpacket.__name__.rstrip("_")
         if self._injection.storage == 0 or name in _EXACT:
-            return func(*args, **kwargs)
+            return in_fp64(func, args, kwargs)
         with self:
             parts = _DECOMPOSITIONS.get(func, func.decompose)(*args, **kwargs)
         if parts is not NotImplemented:
@@ -93,7 +88,7 @@ class _Rounding(TorchDispatchMode):  # type: ignore[misc]
             squares = tree_leaves(func(*_on_floats(torch.square, args), **kwargs))
             terms = tree_leaves(func(*_on_floats(torch.ones_like, args), **kwargs))
         first: Tensor = args[0].clone() if kept else args[0] if args else None
-        result = func(*args, **kwargs)
+        result = in_fp64(func, args, kwargs)
         for i, value in enumerate(tree_leaves(result)):
             if (
                 not torch.is_tensor(value)
@@ -124,13 +119,8 @@ class NoisyAutograd(TorchAutograd):
 
     @contextlib.contextmanager
     def _rounding(self) -> Iterator[None]:
-        default = torch.get_default_dtype()
-        torch.set_default_dtype(torch.float64)
-        try:
-            with sdpa_kernel(SDPBackend.MATH), self._mode:
-                yield
-        finally:
-            torch.set_default_dtype(default)
+        with sdpa_kernel(SDPBackend.MATH), WideLiterals(), self._mode:
+            yield
 
     def forward(self, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
         with self._rounding():
