@@ -5,6 +5,7 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <cstdio>
 #include <map>
@@ -106,6 +107,7 @@ bool reply(const std::function<Message()>& work) {
     const auto failure = [](Outcome outcome, const char* message, const std::string& output = {}) {
         return Message::of(outcome, std::string(message), output);
     };
+    const pid_t worker = getpid();
     Message message;
     try {
         message = work();
@@ -119,6 +121,9 @@ bool reply(const std::function<Message()>& work) {
         message = failure(Outcome::crash, "the kernel ran out of memory");
     } catch (const std::exception& exception) {
         message = failure(Outcome::crash, exception.what());
+    }
+    if (getpid() != worker) {
+        _exit(0); // The device forked, and this is its child. Only the worker may answer.
     }
     return message.send(channel_descriptor);
 }

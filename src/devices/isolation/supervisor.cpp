@@ -125,10 +125,9 @@ class RemoteKernel final : public Kernel {
                 }
             }
         }
-        const auto left_out = worker_
-                                  ->ask(Message::of(Request::run, number_, pass, shared),
-                                        std::string("the ") + pass_name(pass) + " pass")
-                                  .take<std::vector<std::size_t>>();
+        const std::string activity = std::string("the ") + pass_name(pass) + " pass";
+        const auto left_out = worker_->ask<std::vector<std::size_t>>(
+            Message::of(Request::run, number_, pass, shared), activity);
         const auto in_frame = [&frame](const SharedTensor& tensor) -> Tensor& {
             return (frame.*frame_lists[tensor.list].tensors)[tensor.position];
         };
@@ -137,7 +136,10 @@ class RemoteKernel final : public Kernel {
                                  in_frame(tensor).storage().data());
         }
         for (const std::size_t i : left_out) {
-            in_frame(shared.at(i)) = {};
+            if (i >= shared.size()) {
+                worker_->reject_reply(activity);
+            }
+            in_frame(shared[i]) = {};
         }
     }
 
@@ -209,7 +211,7 @@ class RemoteDevice final : public Device {
     template <class Answer> Answer query(Request request, const Call& call, const char* activity) {
         const std::shared_ptr<Worker> worker = pool_->borrow();
         const std::scoped_lock lock(worker->mutex);
-        return worker->ask(Message::of(request, call), activity).take<Answer>();
+        return worker->ask<Answer>(Message::of(request, call), activity);
     }
 
     std::shared_ptr<Pool> pool_;

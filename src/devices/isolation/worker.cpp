@@ -147,17 +147,16 @@ void Worker::hang_up() const { shutdown(channel_.get(), SHUT_RDWR); }
 
 DeviceInfo Worker::greeting() {
     const double seconds = command_->timeout > 0 ? command_->timeout + command_->startup : 0;
-    return await("its worker", seconds).take<DeviceInfo>();
+    return answer<DeviceInfo>("its worker", seconds);
 }
 
-Message Worker::ask(const Message& request, const std::string& activity) {
+void Worker::send(const Message& request, const std::string& activity) {
     if (failure_) {
         std::rethrow_exception(failure_);
     }
     if (!request.send(channel_.get())) {
         report_death(activity);
     }
-    return await(activity, command_->timeout);
 }
 
 Message Worker::await(const std::string& activity, double seconds) {
@@ -180,32 +179,32 @@ Message Worker::await(const std::string& activity, double seconds) {
                 fmt::format("{} hung: it timed out after {} s (see --timeout)", activity, seconds));
         }
     }
-    try {
-        std::optional<Message> reply = Message::receive(channel_.get());
-        if (!reply) {
-            report_death(activity);
-        }
-        const auto outcome = reply->take<Outcome>();
-        if (outcome == Outcome::done) {
-            return *std::move(reply);
-        }
-        const auto message = reply->take<std::string>();
-        if (outcome == Outcome::unsupported) {
-            throw Unsupported(message);
-        }
-        if (outcome == Outcome::error) {
-            throw Error(message);
-        }
-        const auto traceback = reply->take<std::string>();
-        if (command_->restart_after_error) {
-            output_ += traceback;
-            fail(message);
-        }
-        capture_output();
-        throw Crash(message, output_ + traceback);
-    } catch (const Garbled&) {
-        fail(activity + " sent a reply that this version of gradcheck cannot read");
+    std::optional<Message> reply = Message::receive(channel_.get());
+    if (!reply) {
+        report_death(activity);
     }
+    const auto outcome = reply->take<Outcome>();
+    if (outcome == Outcome::done) {
+        return *std::move(reply);
+    }
+    const auto message = reply->take<std::string>();
+    if (outcome == Outcome::unsupported) {
+        throw Unsupported(message);
+    }
+    if (outcome == Outcome::error) {
+        throw Error(message);
+    }
+    const auto traceback = reply->take<std::string>();
+    if (command_->restart_after_error) {
+        output_ += traceback;
+        fail(message);
+    }
+    capture_output();
+    throw Crash(message, output_ + traceback);
+}
+
+void Worker::reject_reply(const std::string& activity) {
+    fail(activity + " sent a reply that this version of gradcheck cannot read");
 }
 
 bool Worker::is_alive() { return !failure_ && !has_exited(); }

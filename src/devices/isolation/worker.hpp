@@ -27,7 +27,13 @@ class Worker {
 
     /// The reply's contents. `activity` names the request in messages: "the forward pass". Throws
     /// what the device threw, or Crash once the worker has died or has run out of time.
-    Message ask(const Message& request, const std::string& activity);
+    template <class Answer = void> Answer ask(const Message& request, const std::string& activity) {
+        send(request, activity);
+        return answer<Answer>(activity, command_->timeout);
+    }
+
+    /// Ends the worker, whose reply made no sense, and throws Crash.
+    [[noreturn]] void reject_reply(const std::string& activity);
 
     [[nodiscard]] bool is_alive();
     void forget_output() { output_.clear(); }
@@ -39,7 +45,21 @@ class Worker {
     std::mutex mutex;
 
   private:
+    void send(const Message& request, const std::string& activity);
+    /// The rest of a reply that says `done`. Throws Garbled too.
     Message await(const std::string& activity, double seconds);
+
+    template <class Answer> Answer answer(const std::string& activity, double seconds) {
+        try {
+            Message reply = await(activity, seconds);
+            if constexpr (!std::is_void_v<Answer>) {
+                return reply.take<Answer>();
+            }
+        } catch (const Garbled&) {
+            reject_reply(activity);
+        }
+    }
+
     [[nodiscard]] bool has_exited() const;
     /// False if nothing was waiting.
     bool capture_output();

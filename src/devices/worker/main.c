@@ -5,6 +5,8 @@
 
 #include <dlfcn.h>
 #include <stdio.h>
+#include <sys/types.h>
+#include <unistd.h>
 
 int main(int count, char** arguments) {
     if (count != 3) {
@@ -12,8 +14,12 @@ int main(int count, char** arguments) {
         return 2;
     }
     setvbuf(stdout, NULL, _IONBF, 0);
+    const pid_t worker = getpid();
     /* The loader opens it again, and reports any error. */
     dlopen(arguments[2], RTLD_NOW | RTLD_LOCAL);
+    if (getpid() != worker) {
+        _exit(0); /* The plug-in's constructor forked, and this is its child. */
+    }
 
     void* library = dlopen(arguments[1], RTLD_LAZY | RTLD_LOCAL);
     int (*serve)(const char*) = NULL;
