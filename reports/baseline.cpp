@@ -2,6 +2,7 @@
 
 #include "base/core/text.hpp"
 #include "reports/accuracy.hpp"
+#include "reports/blunting.hpp"
 #include "reports/wording.hpp"
 
 #include <gradcheck/error.hpp>
@@ -11,14 +12,11 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
-#include <tuple>
 
 namespace gradcheck::reports {
 namespace {
 
 using enum Change::Kind;
-
-auto key_of(const auto& record) { return std::tie(record.case_id, record.device, record.dtype); }
 
 bool is_failure(Status status) { return status == Status::fail || status == Status::crash; }
 bool is_right(Status status) { return status == Status::pass || status == Status::xpass; }
@@ -147,6 +145,12 @@ void compare_tensors(const Result& before, const Result& after, int order, Remar
                         old_tensor.name);
         } else {
             compare_judged(old_tensor, *new_tensor, after.dtype.value_or(DType::fp64), remarks);
+            if (old_tensor.status == Status::pass && new_tensor->status == Status::pass &&
+                !is_looser(old_tensor, *new_tensor)) {
+                if (const auto loss = blunting(before, old_tensor, after, *new_tensor)) {
+                    remarks.add(lost, *loss, old_tensor.name);
+                }
+            }
         }
     }
     for (const TensorResult& new_tensor : after.tensors) {
@@ -214,7 +218,7 @@ void require_comparable(const Report& report, const std::string& file) {
 
 void require_baseline(const Report& report, const std::string& file, std::optional<Shard> shard) {
     require_comparable(report, file);
-    const auto own_shard = report.runs.empty() ? std::nullopt : report.runs[0].shard;
+    const auto own_shard = shard_of(report);
     if (own_shard && own_shard != shard) {
         throw Error(fmt::format("{}: the baseline is only shard {}; merge the shards with "
                                 "'gradcheck report' first",
@@ -232,9 +236,9 @@ Comparison compare(const Report& baseline, const std::string& baseline_file, con
     for (const Run& run : current.runs) {
         order = std::max(order, run.selection.order);
     }
-    std::map<decltype(key_of(current.results[0])), const Result*> unmatched;
-    for (const Result& result : current.results) {
-        unmatched.emplace(key_of(result), &result);
+    std::map<ResultKey, const PackedResult*> unmatched;
+    for (const PackedResult& result : current.results.packed) {
+        unmatched.emplace(key_of(result.unpack()), &result);
     }
 
     Comparison comparison{.file = baseline_file};
@@ -245,7 +249,8 @@ Comparison compare(const Report& baseline, const std::string& baseline_file, con
     for (const Result& before : baseline.results) {
         if (const auto match = unmatched.extract(key_of(before))) {
             ++comparison.compared;
-            compare_results(before, *match.mapped(), order).append_to(comparison.changes, before);
+            compare_results(before, match.mapped()->unpack(), order)
+                .append_to(comparison.changes, before);
         } else if (before.status != Status::unsupported &&
                    !(excusing &&
                      std::all_of(current.runs.begin(), current.runs.end(),
@@ -253,14 +258,19 @@ Comparison compare(const Report& baseline, const std::string& baseline_file, con
             note(lost, before, fmt::format("was {}, now removed", name(before.status)));
         }
     }
-    for (const auto& [key, result] : unmatched) {
-        if (!is_unchecked(result->status)) {
-            note(is_failure(result->status) ? broken : added, *result,
-                 fmt::format("new, {}", name(result->status)));
+    for (const auto& [key, packed] : unmatched) {
+        if (const Result result = packed->unpack(); !is_unchecked(result.status)) {
+            note(is_failure(result.status) ? broken : added, result,
+                 fmt::format("new, {}", name(result.status)));
         }
     }
     sort_changes(comparison);
     return comparison;
+}
+
+bool covers(const Report& current, const Report& baseline) {
+    return shard_of(current) == shard_of(baseline) &&
+           !compare(baseline, "", current, LeftOut::is_lost).trips();
 }
 
 void sort_changes(Comparison& comparison) {

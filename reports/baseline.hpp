@@ -18,6 +18,9 @@ enum class LeftOut : std::uint8_t { is_lost, is_excused };
 Comparison compare(const Report& baseline, const std::string& baseline_file, const Report& current,
                    LeftOut left_out);
 
+/// Whether `current` checks all that the baseline does, and no worse, so that it can replace it.
+bool covers(const Report& current, const Report& baseline);
+
 /// Puts the changes in their order: by kind, case, device and dtype.
 void sort_changes(Comparison& comparison);
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "reports/report.hpp"
+#include "reports/sink.hpp"
 
 #include <string>
 
@@ -21,8 +22,11 @@ std::string terminal_comparison(const Comparison& comparison, const TerminalStyl
 /// One result. Its passing tensors get a line each only with `every_tensor`.
 std::string result_text(const Result& result, bool every_tensor, const TerminalStyle& style = {});
 
-std::string html_report(const Report& report);
-std::string junit_report(const Report& report);
+void write_html(const Report& report, const Sink& sink);
+void write_junit(const Report& report, const Sink& sink);
+
+inline std::string html_report(const Report& report) { return text_of(write_html, report); }
+inline std::string junit_report(const Report& report) { return text_of(write_junit, report); }
 std::string markdown_report(const Report& report);
 
 } // namespace gradcheck::reports

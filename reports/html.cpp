@@ -4,17 +4,21 @@
 
 namespace gradcheck::reports {
 
-std::string html_report(const Report& report) {
-    std::string page(page_template);
-    const auto fill = [&](std::string_view placeholder, const std::string& text) {
-        page.replace(page.find(placeholder), placeholder.size(), text);
+void write_html(const Report& report, const Sink& sink) {
+    std::string_view rest = page_template;
+    const auto write_up_to = [&](std::string_view placeholder) {
+        const std::size_t at = rest.find(placeholder);
+        sink(rest.substr(0, at));
+        rest.remove_prefix(at + placeholder.size());
     };
-    // A headline holds no user's text. The data does, so nothing is searched for after it is in.
-    const std::string headline = verdict(report).headline;
-    fill("{{headline}}", headline);
-    fill("{{headline}}", headline);
-    fill("{{data}}", page_data(report));
-    return page;
+    const std::string headline = verdict(report).headline; // It holds no user's text.
+    write_up_to("{{headline}}");
+    sink(headline);
+    write_up_to("{{headline}}");
+    sink(headline);
+    write_up_to("{{data}}");
+    write_page_data(report, sink);
+    sink(rest);
 }
 
 } // namespace gradcheck::reports

@@ -1,4 +1,3 @@
-#include "base/core/read_file.hpp"
 #include "base/core/text.hpp"
 #include "reports/json.hpp"
 #include "reports/json_fields.hpp"
@@ -9,9 +8,13 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
+#include <cerrno>
 #include <cstdlib>
+#include <cstring>
+#include <filesystem>
+#include <fstream>
 #include <set>
-#include <tuple>
+#include <sstream>
 #include <utility>
 
 namespace gradcheck::reports {
@@ -20,6 +23,7 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 constexpr std::size_t most_bytes = std::size_t{2} << 30U;
+constexpr const char* too_large = "larger than the limit of 2 GiB for a report";
 constexpr int most_nesting = 128;
 
 /// A fault in a value. Each enclosing list or object adds its part of the place.
@@ -139,35 +143,92 @@ template <class T> void decode(const Json& json, T& value) {
     }
 }
 
-/// The parser's callback could tell the depth, but makes it quadratic in the number of results.
-void check_nesting(std::string_view text) {
-    Index depth = 0;
-    bool in_string = false;
-    for (std::size_t at = 0; at < text.size(); ++at) {
-        const char letter = text[at];
-        if (letter == '"') {
-            in_string = !in_string;
-        } else if (in_string) {
-            at += letter == '\\' ? 1 : 0;
-        } else if (letter == ']' || letter == '}') {
-            --depth;
-        } else if ((letter == '[' || letter == '{') && ++depth > most_nesting) {
+/// Decodes each result as the parser finishes it, and leaves it out of the document, which would
+/// otherwise take ten times the memory of the file.
+class ResultTaker {
+  public:
+    /// The parser's callback: false drops the value.
+    bool operator()(int depth, Json::parse_event_t event, const Json& parsed) {
+        using enum Json::parse_event_t;
+        const bool starts = event == object_start || event == array_start;
+        if (starts && depth >= most_nesting) {
             throw Fault{fmt::format("nested deeper than the limit of {}", most_nesting)};
         }
+        if (depth == 1 && event == key) {
+            under_key_ = parsed == "results";
+        } else if (depth == 1) {
+            in_list_ = under_key_ && event == array_start;
+        }
+        if (depth != 2 || !in_list_ || starts) {
+            return true;
+        }
+        if (!fault_) {
+            try {
+                Result result;
+                decode_at(results_.size(), parsed, result);
+                results_.push_back(result);
+            } catch (const Fault& fault) { // It waits, since the file may be of another version.
+                fault_ = {fault.cause, ".results" + fault.place};
+            }
+        }
+        return false;
     }
-}
 
-Json parse_json(std::string_view text) {
-    if (text.find_first_not_of(" \t\r\n") == std::string_view::npos) {
-        throw Fault{"the file is empty"};
+    Results take() {
+        if (fault_) {
+            throw Fault(*fault_);
+        }
+        return std::move(results_);
     }
-    check_nesting(text);
+
+  private:
+    bool under_key_ = false;
+    bool in_list_ = false;
+    Results results_;
+    std::optional<Fault> fault_;
+};
+
+/// Passes a stream on, and counts its bytes, since a pipe has no size to ask for.
+class CountedInput : public std::streambuf {
+  public:
+    explicit CountedInput(std::istream& source) : source_(source) {}
+
+    std::size_t bytes = 0;
+    bool is_blank = true;
+
+  protected:
+    int_type underflow() override {
+        source_.read(block_.data(), std::ssize(block_));
+        if (source_.bad()) {
+            throw Fault{fmt::format("cannot read it: {}", std::strerror(errno))};
+        }
+        const std::string_view text(block_.data(), source_.gcount());
+        if ((bytes += text.size()) > most_bytes) {
+            throw Fault{too_large};
+        }
+        is_blank = is_blank && text.find_first_not_of(" \t\r\n") == std::string_view::npos;
+        setg(block_.data(), block_.data(), block_.data() + text.size());
+        return text.empty() ? traits_type::eof() : traits_type::to_int_type(text[0]);
+    }
+
+  private:
+    std::istream& source_;
+    std::array<char, 1U << 16U> block_{};
+};
+
+Json parse_json(std::istream& source, ResultTaker& taker) {
+    CountedInput counted(source);
+    std::istream input(&counted);
     try {
-        return Json::parse(text);
+        return Json::parse(input, std::ref(taker));
     } catch (const Json::exception& error) {
+        if (counted.is_blank) {
+            throw Fault{"the file is empty"};
+        }
         const auto* syntax = dynamic_cast<const Json::parse_error*>(&error);
-        if (syntax != nullptr && syntax->byte > text.size()) {
-            throw Fault{fmt::format("truncated: the JSON breaks off after {} bytes", text.size())};
+        if (syntax != nullptr && syntax->byte > counted.bytes) {
+            throw Fault{
+                fmt::format("truncated: the JSON breaks off after {} bytes", counted.bytes)};
         }
         const std::string_view what = error.what();
         throw Fault{"not a JSON report: " + printable(what.substr(what.find(' ') + 1, 200))};
@@ -189,12 +250,12 @@ void check_kind_and_version(const Json& json) {
 
 /// What the types alone do not guarantee, and the rest of the code relies on.
 void check_consistency(const Report& report) {
-    std::set<std::tuple<std::string_view, std::string_view, std::optional<DType>>> seen;
+    std::set<ResultKey> seen;
     for (const Result& result : report.results) {
         const auto fault = [&](const char* cause) {
             return Fault{title(result.case_id, result.device, result.dtype) + cause};
         };
-        if (!seen.emplace(result.case_id, result.device, result.dtype).second) {
+        if (!seen.insert(key_of(result)).second) {
             throw fault(" is there twice");
         }
         for (const TensorResult& tensor : result.tensors) {
@@ -214,11 +275,10 @@ void check_consistency(const Report& report) {
     }
 }
 
-} // namespace
-
-Report parse_report(std::string_view text, const std::string& file) {
+Report read_report(std::istream& source, const std::string& file) {
     try {
-        const Json json = parse_json(text);
+        ResultTaker taker;
+        const Json json = parse_json(source, taker);
         check_kind_and_version(json);
         const Reader reader{json};
         Report report;
@@ -230,7 +290,9 @@ Report parse_report(std::string_view text, const std::string& file) {
         }
         reader("runs", report.runs);
         reader("baseline", report.baseline);
-        reader.required("results", report.results);
+        std::vector<Result> taken; // The list is still there, and empty.
+        reader.required("results", taken);
+        report.results = taker.take();
         check_consistency(report);
         return report;
     } catch (const Fault& fault) {
@@ -239,12 +301,23 @@ Report parse_report(std::string_view text, const std::string& file) {
     }
 }
 
+} // namespace
+
+Report parse_report(std::string_view text, const std::string& file) {
+    std::istringstream source{std::string(text)};
+    return read_report(source, file);
+}
+
 Report load_report(const std::string& file) {
-    const std::optional<std::string> text = read_file(file, most_bytes);
-    if (!text) {
-        throw Error(printable(file) + ": larger than the limit of 2 GiB for a report");
+    std::error_code no_size;
+    if (std::filesystem::file_size(file, no_size) > most_bytes && !no_size) {
+        throw Error(fmt::format("{}: {}", printable(file), too_large));
     }
-    return parse_report(*text, file);
+    std::ifstream source(file, std::ios::binary);
+    if (!source) {
+        throw Error(fmt::format("{}: cannot read it: {}", printable(file), std::strerror(errno)));
+    }
+    return read_report(source, file);
 }
 
 } // namespace gradcheck::reports

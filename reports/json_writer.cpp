@@ -6,6 +6,7 @@
 
 #include <cmath>
 #include <map>
+#include <utility>
 
 namespace gradcheck::reports {
 namespace {
@@ -108,17 +109,18 @@ Json heading_of(const Report& report) {
 class Table {
   public:
     std::size_t index_of(const Json& value) {
-        const auto [entry, is_new] = indices_.try_emplace(dump(value), values_.size());
+        const auto [entry, is_new] = indices_.try_emplace(dump(value), texts_.size());
         if (is_new) {
-            values_.push_back(value);
+            texts_.emplace_back(entry->first);
         }
         return entry->second;
     }
-    [[nodiscard]] const Json& values() const { return values_; }
+    /// The values as JSON.
+    [[nodiscard]] const std::vector<std::string_view>& texts() const { return texts_; }
 
   private:
     std::map<std::string, std::size_t> indices_;
-    Json values_ = Json::array();
+    std::vector<std::string_view> texts_;
 };
 
 /// An object as its values, after the index of its keys in `layouts`.
@@ -169,54 +171,76 @@ Json page_row(const Result& result, bool strict) {
                         needs_attention(result, strict), message, diagnosis, result.tags});
 }
 
-} // namespace
-
-std::string json_report(const Report& report) {
-    std::string text = "{";
-    const Json heading = heading_of(report);
-    for (const auto& [key, value] : heading.items()) {
-        text += fmt::format("\"{}\": {},\n ", key, dump(value));
+/// What the page shows once the result is opened.
+Json page_details(const Result& result, Table& shared) {
+    Json details = encode(result);
+    for (const char* in_row : {"case", "op", "device", "dtype", "status", "message", "tags"}) {
+        details.erase(in_row);
     }
-    text += "\"results\": [";
-    for (const Result& result : report.results) {
-        text.append(&result == report.results.data() ? "\n  " : ",\n  ")
-            .append(dump(encode(result)));
+    // As text, since a script would round a 64-bit seed.
+    details["spec"] = shared.index_of(dump(details["spec"]));
+    for (Json& tensor : details["tensors"]) {
+        tensor = packed_tensor(std::move(tensor), shared);
     }
-    return text + "\n ]}\n";
+    return details;
 }
 
-std::string page_data(const Report& report) {
-    const bool strict = report.strict();
-    Table shared;
-    Json rows = Json::array();
-    std::string details;
-    for (const Result& result : report.results) {
-        rows.push_back(page_row(result, strict));
-        Json detail = encode(result);
-        for (const char* in_row : {"case", "op", "device", "dtype", "status", "message", "tags"}) {
-            detail.erase(in_row);
-        }
-        // As text, since a script would round a 64-bit seed.
-        detail["spec"] = shared.index_of(dump(detail["spec"]));
-        for (Json& tensor : detail["tensors"]) {
-            tensor = packed_tensor(std::move(tensor), shared);
-        }
-        details.append("\n").append(dump(detail));
+} // namespace
+
+void write_json(const Report& report, const Sink& sink) {
+    sink("{");
+    const Json heading = heading_of(report);
+    for (const auto& [key, value] : heading.items()) {
+        sink(fmt::format("\"{}\": {},\n ", key, dump(value)));
     }
-    Json page = heading_of(report);
-    for (Json& run : page["runs"]) {
+    sink("\"results\": [");
+    const char* separator = "\n  ";
+    for (const Result& result : report.results) {
+        sink(std::exchange(separator, ",\n  "));
+        sink(dump(encode(result)));
+    }
+    sink("\n ]}\n");
+}
+
+void write_page_data(const Report& report, const Sink& sink) {
+    // In JSON a '<' can only be inside a string, where this spelling means the same.
+    const auto write = [&](std::string_view text) {
+        for (std::size_t at = text.find('<'); at != std::string_view::npos; at = text.find('<')) {
+            sink(text.substr(0, at));
+            sink("\\u003c");
+            text.remove_prefix(at + 1);
+        }
+        sink(text);
+    };
+    Json heading = heading_of(report);
+    for (Json& run : heading["runs"]) {
         run["seed"] = dump(run["seed"]);
         run.erase("positions");
     }
-    page["rows"] = std::move(rows);
-    page["shared"] = shared.values();
-
-    // In JSON a '<' can only be inside a string, where this spelling means the same.
-    std::string text;
-    for (const char letter : dump(page) + details) {
-        letter == '<' ? text.append("\\u003c") : text.append(1, letter);
+    write("{");
+    for (const auto& [key, value] : heading.items()) {
+        write(fmt::format("\"{}\":{},", key, dump(value)));
     }
-    return text;
+
+    const bool strict = report.strict();
+    Table shared;
+    write("\"rows\":[");
+    const char* separator = "";
+    for (const Result& result : report.results) {
+        write(std::exchange(separator, ","));
+        write(dump(page_row(result, strict)));
+        page_details(result, shared); // Only to fill the table, which comes before the details.
+    }
+    write("],\"shared\":[");
+    separator = "";
+    for (const std::string_view text : shared.texts()) {
+        write(std::exchange(separator, ","));
+        write(text);
+    }
+    write("]}");
+    for (const Result& result : report.results) {
+        write("\n" + dump(page_details(result, shared)));
+    }
 }
 
 } // namespace gradcheck::reports

@@ -6,6 +6,7 @@
 #include <pugixml.hpp>
 
 #include <map>
+#include <new>
 
 // Only what the schema of Jenkins's xUnit plug-in (junit-10.xsd) allows, which GitLab reads too.
 
@@ -15,7 +16,10 @@ namespace {
 using pugi::xml_node;
 
 void set(xml_node node, const char* key, std::string_view text) {
-    node.append_attribute(key) = printable(text).c_str();
+    // Out of memory, pugixml gives null nodes, which would leave tests out in silence.
+    if (!node.append_attribute(key).set_value(printable(text).c_str())) {
+        throw std::bad_alloc();
+    }
 }
 
 /// `outcome` is "failure", "error" or "skipped".
@@ -47,7 +51,7 @@ class Document {
         return test;
     }
 
-    std::string finish() {
+    void write(const Sink& sink) {
         double seconds = 0;
         for (const auto& [name, suite] : suites_) {
             add_totals(suite.node, suite.seconds);
@@ -55,13 +59,13 @@ class Document {
         }
         add_totals(root_, seconds);
         struct : pugi::xml_writer {
-            std::string text;
+            const Sink* sink = nullptr;
             void write(const void* data, std::size_t size) override {
-                text.append(static_cast<const char*>(data), size);
+                (*sink)({static_cast<const char*>(data), size});
             }
         } writer;
+        writer.sink = &sink;
         document_.save(writer, "  ", pugi::format_default, pugi::encoding_utf8);
-        return std::move(writer.text);
     }
 
   private:
@@ -114,7 +118,7 @@ void add_result(Document& document, const Result& result, bool strict) {
 
 } // namespace
 
-std::string junit_report(const Report& report) {
+void write_junit(const Report& report, const Sink& sink) {
     Document document;
     const bool strict = report.strict();
     for (const Result& result : report.results) {
@@ -135,7 +139,7 @@ std::string junit_report(const Report& report) {
                     report.incomplete.empty() ? "no_verdict" : "incomplete", outcome.headline,
                     printable(report.incomplete));
     }
-    return document.finish();
+    document.write(sink);
 }
 
 } // namespace gradcheck::reports

@@ -24,7 +24,7 @@ reports::Report report_of(std::span<const Result> results, const CheckOptions& o
             run.devices.push_back({.name = result.device});
         }
     }
-    return {.runs = {run}, .results = {results.begin(), results.end()}};
+    return {.runs = {run}, .results = reports::Results(results)};
 }
 
 } // namespace

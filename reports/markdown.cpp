@@ -124,9 +124,12 @@ std::string markdown_report(const Report& report) {
 
     std::vector<std::string> failures;
     const bool strict = report.strict();
+    std::size_t size = 0;
     for (const Result& result : report.results) {
-        if (needs_attention(result, strict)) {
-            failures.push_back(code_block(result_text(result, false)) + "\n");
+        if (needs_attention(result, strict)) { // Those that cannot be shown are only counted.
+            failures.push_back(
+                size > failures_size ? "" : code_block(result_text(result, false)) + "\n");
+            size += failures.back().size();
         }
     }
     if (!failures.empty()) {

@@ -10,7 +10,6 @@
 
 #include <algorithm>
 #include <map>
-#include <tuple>
 
 namespace gradcheck::reports {
 namespace {
@@ -145,7 +144,7 @@ ReportFile join_shards(const Shards& shards) {
     run.shard.reset();
     run.positions.clear();
     run.seconds = 0;
-    std::map<Index, Result*> ordered;
+    std::map<Index, PackedResult*> ordered;
     for (const auto& [index, part] : shards) {
         const Run& own = run_of(*part);
         if (own.positions.size() != part->report.results.size()) {
@@ -154,7 +153,7 @@ ReportFile join_shards(const Shards& shards) {
                                     own.positions.size()));
         }
         for (std::size_t i = 0; i < own.positions.size(); ++i) {
-            if (!ordered.emplace(own.positions[i], &part->report.results[i]).second) {
+            if (!ordered.emplace(own.positions[i], &part->report.results.packed[i]).second) {
                 throw Error(label(*part) +
                             " does not match the others: its cases are in another order");
             }
@@ -173,7 +172,7 @@ ReportFile join_shards(const Shards& shards) {
                                 counted(run.planned, "result")));
     }
     for (const auto& [position, result] : ordered) {
-        whole.results.push_back(std::move(*result));
+        whole.results.packed.push_back(std::move(*result));
     }
     return {first.file, std::move(whole)};
 }
@@ -192,24 +191,22 @@ Report merge(std::vector<ReportFile> parts) {
     }
 
     Report merged;
-    std::map<std::tuple<std::string, std::string, std::optional<DType>>,
-             std::pair<const ReportFile*, Status>>
-        seen;
+    std::map<ResultKey, std::pair<const ReportFile*, Status>> seen;
     for (ReportFile& whole : wholes) {
         absorb_notes(merged, whole.report, wholes.size() > 1 ? whole.file : "");
         merged.runs.insert(merged.runs.end(), whole.report.runs.begin(), whole.report.runs.end());
         bool adds = whole.report.results.empty();
-        for (Result& result : whole.report.results) {
-            const auto [known, is_new] = seen.try_emplace(
-                {result.case_id, result.device, result.dtype}, &whole, result.status);
+        for (PackedResult& packed : whole.report.results.packed) {
+            const Result result = packed.unpack();
+            const auto [known, is_new] = seen.try_emplace(key_of(result), &whole, result.status);
             // Runs on different devices each judge the results that need no device.
             const bool shared =
                 (result.device == recorded_device || result.device == reference_device) &&
                 known->second.second == result.status;
             if (is_new) {
-                merged.results.push_back(std::move(result));
+                merged.results.packed.push_back(std::move(packed));
                 adds = true;
-            } else if (!shared || (!adds && &result == &whole.report.results.back())) {
+            } else if (!shared || (!adds && &packed == &whole.report.results.packed.back())) {
                 throw Error(fmt::format("{} is repeated: {} and {} both have it",
                                         title(result.case_id, result.device, result.dtype),
                                         printable(known->second.first->file),

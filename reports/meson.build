@@ -15,6 +15,7 @@ configure_file(
 sources += files(
   'accuracy.cpp',
   'baseline.cpp',
+  'blunting.cpp',
   'html.cpp',
   'json_reader.cpp',
   'json_writer.cpp',
@@ -24,6 +25,7 @@ sources += files(
   'merge.cpp',
   'overview.cpp',
   'report.cpp',
+  'results.cpp',
   'selection.cpp',
   'terminal.cpp',
   'wording.cpp',

@@ -14,7 +14,7 @@ namespace {
 
 /// The results that one cause left unjudged, wholly or in part.
 struct Gap {
-    std::vector<const Result*> results;
+    std::vector<const PackedResult*> results;
     std::set<std::string> tensors;
 };
 
@@ -22,11 +22,12 @@ using Cause = std::tuple<Status, std::string, std::string>; ///< With the device
 
 std::map<Cause, Gap> gaps_of(const Report& report) {
     std::map<Cause, Gap> gaps;
-    for (const Result& result : report.results) {
+    for (const PackedResult& packed : report.results.packed) {
+        const Result result = packed.unpack();
         const auto gap = [&](Status status, const std::string& message) -> Gap& {
             Gap& found = gaps[{status, result.device, message}];
-            if (found.results.empty() || found.results.back() != &result) {
-                found.results.push_back(&result);
+            if (found.results.empty() || found.results.back() != &packed) {
+                found.results.push_back(&packed);
             }
             return found;
         };
@@ -53,7 +54,7 @@ std::map<Cause, Gap> gaps_of(const Report& report) {
 std::string gap_line(const Cause& cause, const Gap& gap) {
     constexpr std::size_t most_names = 6;
     const auto& [status, device, message] = cause;
-    const Result& first = *gap.results.front();
+    const Result first = gap.results.front()->unpack();
     std::vector<std::string> names(gap.tensors.begin(), gap.tensors.end());
     if (names.size() > most_names) {
         names.resize(most_names);

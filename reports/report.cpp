@@ -16,12 +16,6 @@ constexpr std::array worst_first{Status::crash,        Status::fail,  Status::xp
                                  Status::inconclusive, Status::xfail, Status::unsupported,
                                  Status::pass};
 
-bool checked_something(const Result& result) {
-    return !is_unchecked(result.status) ||
-           std::any_of(result.tensors.begin(), result.tensors.end(),
-                       [](const TensorResult& tensor) { return tensor.compared > 0; });
-}
-
 /// Expected errors and recorded values are judged whatever the device, and say nothing of it.
 bool is_asked_for(const Report& report, const Result& result) {
     if (result.device != recorded_device && result.device != reference_device) {
@@ -94,21 +88,50 @@ double budget_used(const Result& result) {
     return most;
 }
 
+std::optional<std::string> lack_of_verdict(const Report& report) {
+    if (is_empty_shard(report)) {
+        return std::nullopt;
+    }
+    bool any_asked_for = false;
+    bool any_verdict = false;
+    bool any_inconclusive = false;
+    for (const Result& result : report.results) {
+        const bool asked_for = is_asked_for(report, result);
+        if (asked_for && !is_unchecked(result.status)) {
+            return std::nullopt;
+        }
+        any_asked_for = any_asked_for || asked_for;
+        any_verdict = any_verdict || !is_unchecked(result.status);
+        any_inconclusive = any_inconclusive || result.status == Status::inconclusive;
+    }
+    if (any_verdict && !any_asked_for) {
+        return std::nullopt;
+    }
+    return fmt::format("nothing was checked{}{}", any_verdict ? " on a device" : "",
+                       any_inconclusive ? " well enough for a verdict" : "");
+}
+
 Verdict verdict(const Report& report) {
     using enum Verdict::Kind;
-    const auto count = [&](auto test) -> Index {
-        return std::count_if(report.results.begin(), report.results.end(), test);
-    };
-    const auto total = static_cast<Index>(report.results.size());
-    const std::string results = counted(total, "result");
     const bool strict = report.strict();
+    Tally tally;
+    Index errors = 0;
+    Index failures = 0;
+    bool only_strict = true;
+    for (const Result& result : report.results) {
+        tally.add(result);
+        errors += result.checker_error ? 1 : 0;
+        failures += fails_run(result, strict) ? 1 : 0;
+        only_strict = only_strict && !fails_run(result, false);
+    }
+    const Index total = tally.total();
+    const std::string results = counted(total, "result");
 
-    if (const Index errors = count([](const Result& result) { return result.checker_error; })) {
+    if (errors > 0) {
         return {unusable,
                 fmt::format("the checker itself is at fault in {} of {}", errors, results)};
     }
-    if (const Index failures = count([&](const Result& it) { return fails_run(it, strict); })) {
-        const bool only_strict = count([](const Result& it) { return fails_run(it, false); }) == 0;
+    if (failures > 0) {
         return {failed,
                 fmt::format("{} of {} {}{}", failures, results, failures == 1 ? "fails" : "fail",
                             only_strict ? " under --strict" : "")};
@@ -122,15 +145,9 @@ Verdict verdict(const Report& report) {
     if (is_empty_shard(report)) {
         return {passed, fmt::format("shard {} has no case", to_string(*report.runs[0].shard))};
     }
-    if (count(checked_something) == 0) {
-        return {unusable, "nothing was checked"};
+    if (const auto lack = lack_of_verdict(report)) {
+        return {unusable, *lack};
     }
-    const auto asked_for = [&](const Result& it) { return is_asked_for(report, it); };
-    if (count(asked_for) > 0 &&
-        count([&](const Result& it) { return asked_for(it) && checked_something(it); }) == 0) {
-        return {unusable, "nothing was checked on a device"};
-    }
-    const Tally tally(report.results);
     const std::string passes =
         tally[Status::pass] < total
             ? fmt::format("no failures; {} of {} pass", tally[Status::pass], results)
@@ -141,7 +158,7 @@ Verdict verdict(const Report& report) {
                         : fmt::format("{}, {} partly checked", passes, tally.partial_passes())};
 }
 
-Tally::Tally(const std::vector<Result>& results) {
+Tally::Tally(const Results& results) {
     for (const Result& result : results) {
         add(result);
     }

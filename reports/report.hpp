@@ -1,5 +1,6 @@
 #pragma once
 
+#include "reports/results.hpp"
 #include "reports/selection.hpp"
 
 #include <gradcheck/result.hpp>
@@ -8,6 +9,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <tuple>
 #include <vector>
 
 /// A report holds all that any format shows, so every format can be drawn from a saved one.
@@ -84,10 +86,20 @@ struct Report {
     std::vector<Run> runs;  ///< Several only if reports of different runs were merged.
     std::string incomplete; ///< Why results are missing; empty if none is.
     std::optional<Comparison> baseline;
-    std::vector<Result> results;
+    Results results;
 
     [[nodiscard]] bool strict() const;
 };
+
+inline std::optional<Shard> shard_of(const Report& report) {
+    return report.runs.empty() ? std::nullopt : report.runs.front().shard;
+}
+
+/// What tells a report's results apart: the case, the device and the dtype.
+using ResultKey = std::tuple<std::string, std::string, std::optional<DType>>;
+
+/// Of a Result or a Change.
+ResultKey key_of(const auto& record) { return {record.case_id, record.device, record.dtype}; }
 
 /// What the exit status says, and why.
 struct Verdict {
@@ -100,6 +112,9 @@ struct Verdict {
 std::string_view name(Verdict::Kind kind);
 
 Verdict verdict(const Report& report);
+
+/// Why the report says nothing about the devices' kernels; none if it does, or is an empty shard.
+std::optional<std::string> lack_of_verdict(const Report& report);
 
 /// Whether the result belongs among the failures that a report shows first or last.
 bool needs_attention(const Result& result, bool strict);
@@ -117,7 +132,7 @@ double budget_used(const Result& result);
 class Tally {
   public:
     Tally() = default;
-    explicit Tally(const std::vector<Result>& results);
+    explicit Tally(const Results& results);
 
     void add(const Result& result);
     [[nodiscard]] Index operator[](Status status) const {

@@ -1,5 +1,6 @@
 #include "checker/run/available_memory.hpp"
 
+#include <malloc.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -56,6 +57,18 @@ double left_in(const Hierarchy& hierarchy, const std::string& root) {
     return left;
 }
 
+/// The lower of `ulimit -v` and `ulimit -d`, in bytes.
+double resource_limit() {
+    double bytes = HUGE_VAL;
+    for (const auto resource : {RLIMIT_AS, RLIMIT_DATA}) {
+        rlimit limit{};
+        if (getrlimit(resource, &limit) == 0) {
+            bytes = std::min(bytes, static_cast<double>(limit.rlim_cur));
+        }
+    }
+    return bytes;
+}
+
 } // namespace
 
 double available_memory(const std::string& root) {
@@ -63,14 +76,19 @@ double available_memory(const std::string& root) {
     double bytes = kilobytes ? *kilobytes * 1024
                              : static_cast<double>(sysconf(_SC_PHYS_PAGES)) *
                                    static_cast<double>(sysconf(_SC_PAGESIZE));
-    bytes = std::min({bytes, left_in(version_1, root), left_in(version_2, root)});
-    for (const auto resource : {RLIMIT_AS, RLIMIT_DATA}) {
-        rlimit limit{};
-        if (getrlimit(resource, &limit) == 0) {
-            bytes = std::min(bytes, static_cast<double>(limit.rlim_cur));
-        }
-    }
+    bytes = std::min({bytes, left_in(version_1, root), left_in(version_2, root), resource_limit()});
     return std::max(bytes, 0.0);
+}
+
+int fit_threads_to_ulimit(int wanted) {
+    constexpr double stack_bytes = 8 << 20;
+    constexpr double arena_bytes = 64 << 20;
+    const double share = resource_limit() / 8;
+    if (share < 2 * wanted * arena_bytes) { // A job's thread, and one that helps with its loops.
+        // A thread that is denied an arena would map a page for each allocation.
+        mallopt(M_ARENA_MAX, static_cast<int>(std::max(share / arena_bytes, 1.0)));
+    }
+    return static_cast<int>(std::clamp<double>(share / stack_bytes, 1, wanted));
 }
 
 } // namespace gradcheck

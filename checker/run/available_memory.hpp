@@ -9,4 +9,9 @@ namespace gradcheck {
 /// `root` goes before /proc and /sys.
 double available_memory(const std::string& root = "");
 
+/// `ulimit` counts what a thread reserves and never touches: its stack, and an arena of glibc's
+/// malloc. Holds each kind to an eighth of the limit, and returns how many threads that allows.
+/// Call it before any thread starts.
+int fit_threads_to_ulimit(int wanted);
+
 } // namespace gradcheck

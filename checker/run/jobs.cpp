@@ -75,8 +75,14 @@ void JobPool::serve() {
     }
 }
 
-void JobPool::finish(std::size_t job, std::vector<Result> results,
-                     const std::exception_ptr& error) {
+void JobPool::finish(std::size_t job, std::vector<Result> results, std::exception_ptr error) {
+    if (options_.keep && !error) {
+        try {
+            options_.keep(job, results);
+        } catch (...) {
+            error = std::current_exception();
+        }
+    }
     if (error ||
         (options_.is_last && std::any_of(results.begin(), results.end(), options_.is_last))) {
         for (; end_ > job + 1; --end_) {
@@ -89,7 +95,7 @@ void JobPool::finish(std::size_t job, std::vector<Result> results,
         std::for_each(results.begin(), results.end(), options_.on_result);
     }
     if (!error) {
-        outcome_.results[job] = std::move(results);
+        outcome_.results[job] = options_.keep ? std::vector<Result>() : std::move(results);
     }
 }
 

@@ -30,6 +30,9 @@ class JobPool {
         std::function<bool(const Result&)> is_last;
         /// Called as each result arrives, one at a time.
         std::function<void(const Result&)> on_result;
+        /// Takes a job's results in place of the Outcome, which then has an empty list for it.
+        /// Called one at a time, and never after `stop`. What it throws is the job's error.
+        std::function<void(std::size_t job, const std::vector<Result>&)> keep;
     };
 
     struct Outcome {
@@ -51,7 +54,7 @@ class JobPool {
 
   private:
     void serve();
-    void finish(std::size_t job, std::vector<Result> results, const std::exception_ptr& error);
+    void finish(std::size_t job, std::vector<Result> results, std::exception_ptr error);
 
     std::vector<Job> jobs_;
     Options options_;

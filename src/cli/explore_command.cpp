@@ -1,4 +1,3 @@
-#include "base/core/parallel.hpp"
 #include "base/core/random.hpp"
 #include "checker/run/jobs.hpp"
 #include "cli/console.hpp"
@@ -7,6 +6,7 @@
 #include "cli/run_flags.hpp"
 #include "cli/running.hpp"
 #include "cli/saved_failures.hpp"
+#include "cli/signals.hpp"
 #include "ops/common/op_names.hpp"
 #include "reports/wording.hpp"
 
@@ -142,8 +142,7 @@ int explore_command(const ExploreCommandOptions& options) {
     reports::Run& run = report.runs.front();
     const Outputs outputs(options.reports);
     require_folder(options.failures);
-    const int threads = options.jobs > 0 ? options.jobs : available_cores();
-    limit_threads(std::min(threads, available_cores()));
+    const int threads = choose_threads(options);
     const Devices devices = open_devices(options, run.devices);
     if (devices.all.size() < run.devices.size()) {
         throw Error("--device recorded: it has no kernels to run generated cases on");
@@ -166,23 +165,22 @@ int explore_command(const ExploreCommandOptions& options) {
         }
     }
     catch_interruptions();
-    JobPool::Outcome outcome;
-    {
-        JobPool pool(
-            std::move(jobs),
-            {.threads = threads,
-             .is_last = [&](const Result& it) { return options.fail_fast && is_failure(it); },
-             .on_result = [](const Result&) {}});
-        while (!pool.wait_for(std::chrono::milliseconds(100))) {
-            progress->show();
-        }
-        outcome = pool.stop();
+    JobPool pool(std::move(jobs), {.threads = threads, .is_last = [&](const Result& it) {
+                                       return options.fail_fast && is_failure(it);
+                                   }});
+    while (caught_signal == 0 && !pool.wait_for(std::chrono::milliseconds(100))) {
+        progress->show();
     }
+    // An interrupted search hands in what it has found, unless its device hangs.
+    pool.wait_for(std::chrono::seconds(2));
+    const JobPool::Outcome outcome = pool.stop();
     progress.reset();
 
-    for (auto& results : outcome.results) {
+    for (const auto& results : outcome.results) {
         if (results) {
-            std::move(results->begin(), results->end(), std::back_inserter(report.results));
+            for (const Result& result : *results) {
+                report.results.push_back(result);
+            }
         } else {
             report.incomplete = outcome.error ? "stopped by an error" : "stopped by --fail-fast";
         }
@@ -190,17 +188,18 @@ int explore_command(const ExploreCommandOptions& options) {
     run.planned = std::ssize(report.results);
     run.digest = fmt::format("{:016x}", substream(stable_hash("explore"), cases.load()));
     run.seconds = seconds_since(start);
-    if (outcome.error && report.results.empty()) {
+    if (outcome.error && report.results.empty() && caught_signal == 0) {
         throw Error(message_of(outcome.error));
     }
-    outputs.print_summary(fmt::format("Explored {}. A result is a cause of failure, or the closest "
-                                      "call of one aim and dtype.\n\n",
-                                      reports::counted(cases, "case")));
+    const std::string preface =
+        fmt::format("Explored {}. A result is a cause of failure, or the closest "
+                    "call of one aim and dtype.\n\n",
+                    reports::counted(cases, "case"));
     if (caught_signal != 0) {
         report.incomplete = "interrupted";
-        publish_and_die(outputs, report);
+        publish_and_die(outputs, report, preface);
     }
-    const int status = outputs.publish(report);
+    const int status = outputs.publish(report, preface);
     if (outcome.error) {
         throw Error(message_of(outcome.error));
     }

@@ -3,6 +3,7 @@
 #include "base/core/text.hpp"
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
+#include "cli/signals.hpp"
 #include "reports/version.hpp"
 
 #include <CLI/CLI.hpp>
@@ -299,6 +300,7 @@ int main(int count, char** arguments) {
     // A closed pipe and a file-size limit become errors of the write that meets them.
     std::signal(SIGPIPE, SIG_IGN);
     std::signal(SIGXFSZ, SIG_IGN);
+    end_on_interruptions();
     try {
         const std::string started_as = count > 0 ? arguments[0] : "";
         program_folder() = started_as.substr(0, started_as.rfind('/') + 1);

@@ -5,6 +5,8 @@ cli_sources = files(
   'devices_command.cpp',
   'explore_command.cpp',
   'export_command.cpp',
+  'finished_results.cpp',
+  'known_failures.cpp',
   'list_command.cpp',
   'main.cpp',
   'mutate_command.cpp',
@@ -18,4 +20,5 @@ cli_sources = files(
   'run_flags.cpp',
   'running.cpp',
   'saved_failures.cpp',
+  'signals.cpp',
 )

@@ -1,4 +1,3 @@
-#include "base/core/parallel.hpp"
 #include "checker/mutate/mutate.hpp"
 #include "checker/run/jobs.hpp"
 #include "cli/console.hpp"
@@ -80,8 +79,7 @@ std::string json_of(const Topics& topics, Index planted, Index gaps) {
 
 void audit_all(Topics& topics, const MutateOptions& options, const std::vector<DType>& dtypes,
                const CheckOptions& checking) {
-    const int threads = options.jobs > 0 ? options.jobs : available_cores();
-    limit_threads(std::min(threads, available_cores()));
+    const int threads = choose_threads(options);
     Progress progress(std::ssize(topics));
     std::vector<Job> jobs;
     for (auto& entry : topics) {

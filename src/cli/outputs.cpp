@@ -3,6 +3,7 @@
 #include "base/core/random.hpp"
 #include "base/core/text.hpp"
 #include "cli/console.hpp"
+#include "reports/baseline.hpp"
 #include "reports/json.hpp"
 #include "reports/wording.hpp"
 
@@ -12,6 +13,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdlib>
 #include <cstring>
@@ -54,37 +56,68 @@ fs::path target_of(const std::string& path) {
     return target;
 }
 
-/// Returns errno, or 0.
-int write_and_close(int descriptor, std::string_view text, bool durably) {
-    if (descriptor < 0) {
-        return errno;
-    }
-    int cause = 0;
-    while (!text.empty() && cause == 0) {
-        const ssize_t written = write(descriptor, text.data(), text.size());
-        if (written >= 0) {
-            text.remove_prefix(static_cast<std::size_t>(written));
-        } else if (errno != EINTR) {
-            cause = errno;
+/// Passes the text on in blocks, since its pieces may be tiny.
+void write_in_blocks(const Writer& write, const reports::Sink& sink) {
+    constexpr std::size_t block_size = 1U << 16U;
+    std::string block;
+    write([&](std::string_view piece) {
+        if ((block += piece).size() >= block_size) {
+            sink(block);
+            block.clear();
         }
+    });
+    sink(block);
+}
+
+/// `descriptor` is what opening the file returned.
+void write_and_close(int descriptor, const std::string& path, const Writer& write, bool durably) {
+    if (descriptor < 0) {
+        refuse(path, errno);
     }
-    if (cause == 0 && durably && fsync(descriptor) != 0) {
-        cause = errno;
+    try {
+        write_in_blocks(write, [&](std::string_view text) {
+            while (!text.empty()) {
+                const ssize_t written = ::write(descriptor, text.data(), text.size());
+                if (written >= 0) {
+                    text.remove_prefix(static_cast<std::size_t>(written));
+                } else if (errno != EINTR) {
+                    refuse(path, errno);
+                }
+            }
+        });
+        if (durably && fsync(descriptor) != 0) {
+            refuse(path, errno);
+        }
+    } catch (...) {
+        close(descriptor);
+        throw;
     }
-    return close(descriptor) != 0 && cause == 0 ? errno : cause;
+    if (close(descriptor) != 0) {
+        refuse(path, errno);
+    }
 }
 
 /// Writes a new file beside the target, and returns its path.
-fs::path write_beside(const fs::path& target, const std::string& path, std::string_view text,
+fs::path write_beside(const fs::path& target, const std::string& path, const Writer& write,
                       bool durably) {
     fs::path draft =
         target.parent_path() / fmt::format(".gradcheck-{:08x}", std::random_device()());
-    const int descriptor = open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    if (const int cause = write_and_close(descriptor, text, durably)) {
+    try {
+        write_and_close(open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666), path,
+                        write, durably);
+    } catch (...) {
         unlink(draft.c_str());
-        refuse(path, cause);
+        throw;
     }
     return draft;
+}
+
+[[noreturn]] void refuse_to_replace(const std::string& input) {
+    throw Error(reports::printable(input) + " is an input, and a report would replace it");
+}
+
+void write_markdown(const reports::Report& report, const reports::Sink& sink) {
+    sink(reports::markdown_report(report));
 }
 
 } // namespace
@@ -103,20 +136,22 @@ void require_writable(const std::string& path) {
     if (fs::is_directory(target) || !target.has_filename()) {
         refuse(path, EISDIR);
     }
-    unlink(write_beside(target, path, "\n", false).c_str());
+    unlink(
+        write_beside(target, path, [](const reports::Sink& sink) { sink("\n"); }, false).c_str());
 }
 
 void write_whole(const std::string& path, std::string_view text) {
+    write_whole(path, [text](const reports::Sink& sink) { sink(text); });
+}
+
+void write_whole(const std::string& path, const Writer& write) {
     if (is_stdout(path)) {
-        print(text);
+        write_in_blocks(write, print);
     } else if (is_stream(path)) {
-        const int descriptor = open(path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC);
-        if (const int cause = write_and_close(descriptor, text, false)) {
-            refuse(path, cause);
-        }
+        write_and_close(open(path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC), path, write, false);
     } else {
         const fs::path target = target_of(path);
-        const fs::path draft = write_beside(target, path, text, true);
+        const fs::path draft = write_beside(target, path, write, true);
         std::error_code absent;
         if (const auto old = fs::status(target, absent); !absent) {
             fs::permissions(draft, old.permissions(), absent);
@@ -127,6 +162,11 @@ void write_whole(const std::string& path, std::string_view text) {
             refuse(path, cause);
         }
     }
+}
+
+int exit_status(const reports::Report& report) {
+    constexpr std::array by_verdict{exit_passed, exit_failed, exit_unusable};
+    return by_verdict.at(static_cast<std::size_t>(verdict(report).kind));
 }
 
 std::string file_name(std::string_view name, std::string_view also_allowed) {
@@ -145,9 +185,9 @@ std::string file_name(std::string_view name, std::string_view also_allowed) {
                : fmt::format("{}-{:012x}", safe, stable_hash(name) >> 16U);
 }
 
-Outputs::Outputs(const ReportPaths& paths) : json_(paths.json) {
+Outputs::Outputs(const ReportPaths& paths) {
     std::map<fs::path, std::string> taken;
-    const auto add = [&](const char* flag, const std::string& path, auto render) {
+    const auto add = [&](const char* flag, const std::string& path, auto write) {
         if (path.empty()) {
             return;
         }
@@ -162,50 +202,76 @@ Outputs::Outputs(const ReportPaths& paths) : json_(paths.json) {
                                 is_stdout(path) ? "standard output" : reports::printable(path)));
             }
         }
-        files_.push_back({path, render});
+        files_.push_back({path, write});
     };
-    add("--json", paths.json, reports::json_report);
-    add("--html", paths.html, reports::html_report);
-    add("--junit", paths.junit, reports::junit_report);
-    add("--markdown", paths.markdown, reports::markdown_report);
+    add("--json", paths.json, reports::write_json);
+    add("--html", paths.html, reports::write_html);
+    add("--junit", paths.junit, reports::write_junit);
+    add("--markdown", paths.markdown, write_markdown);
 }
+
+bool Outputs::File::is_json() const { return write == reports::write_json; }
 
 void Outputs::spare(const std::string& input) const {
     for (const File& file : files_) {
         if (is_same_file(file.path, input)) {
-            throw Error(reports::printable(file.path) +
-                        " is an input, and a report would replace it");
+            refuse_to_replace(file.path);
         }
     }
 }
 
 void Outputs::spare_report(const std::string& input) const {
-    if (!is_same_file(json_, input)) {
-        spare(input);
+    for (const File& file : files_) {
+        if (!file.is_json() && is_same_file(file.path, input)) {
+            refuse_to_replace(file.path);
+        }
     }
 }
 
-int Outputs::publish(const reports::Report& report) const {
-    // Neither a full disk nor a full terminal may cost the other its report.
-    const std::string summary = terminal_report(report, style());
+bool Outputs::replaces_with_json(const std::string& file) const {
+    return std::ranges::any_of(
+        files_, [&](const File& it) { return it.is_json() && is_same_file(it.path, file); });
+}
+
+void Outputs::guard_baseline(const std::string& file, const reports::Report& baseline,
+                             const reports::Report& report, int status) {
+    if (!replaces_with_json(file) || (status == exit_passed && covers(report, baseline))) {
+        return;
+    }
+    std::erase_if(files_, [](const File& it) { return it.is_json(); });
+    print_error(fmt::format("note: the baseline {} is kept and not replaced, since this run {}; "
+                            "to save the run, give --json another file",
+                            reports::printable(file),
+                            !report.incomplete.empty() ? "is incomplete"
+                            : status != exit_passed    ? "does not pass"
+                                                       : "leaves out part of it"));
+}
+
+int Outputs::publish(const reports::Report& report, const std::string& preface) const {
+    // Neither a full disk nor a full or lost terminal may cost the other its report.
+    const auto summarise = [&] {
+        print_summary(preface);
+        print_summary(terminal_report(report, style()));
+    };
     try {
         write_files(report);
     } catch (const Error&) {
-        print_summary(summary);
+        summarise();
         throw;
     }
-    print_summary(summary);
-    constexpr std::array by_verdict{exit_passed, exit_failed, exit_unusable};
-    return by_verdict.at(static_cast<std::size_t>(verdict(report).kind));
+    summarise();
+    return exit_status(report);
 }
 
 void Outputs::write_files(const reports::Report& report) const {
     std::vector<std::string> faults;
     for (const File& file : files_) {
         try {
-            write_whole(file.path, file.render(report));
+            write_whole(file.path, [&](const reports::Sink& sink) { file.write(report, sink); });
         } catch (const Error& error) {
             faults.emplace_back(error.what());
+        } catch (const std::bad_alloc&) {
+            faults.push_back("cannot write " + reports::printable(file.path) + ": out of memory");
         }
     }
     if (!faults.empty()) {

@@ -3,6 +3,7 @@
 #include "cli/commands.hpp"
 #include "reports/formats.hpp"
 
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -14,6 +15,12 @@ void require_writable(const std::string& path);
 
 /// The file gets all of the text or stays as it was. "-" is standard output.
 void write_whole(const std::string& path, std::string_view text);
+
+/// Gives a text to its sink.
+using Writer = std::function<void(const reports::Sink&)>;
+void write_whole(const std::string& path, const Writer& write);
+
+int exit_status(const reports::Report& report);
 
 /// One harmless component of a path. A name that has to change gets its hash, so that no two
 /// meet, even where letter case does not count.
@@ -30,8 +37,15 @@ class Outputs {
     /// The same for a JSON report, which only a newer one may replace.
     void spare_report(const std::string& input) const;
 
-    /// Writes the files, prints the summary, and returns the exit status.
-    [[nodiscard]] int publish(const reports::Report& report) const;
+    [[nodiscard]] bool replaces_with_json(const std::string& file) const;
+
+    /// Drops the JSON report, with a note, if it would replace its own baseline without having
+    /// passed and checked all that the baseline does. The next run would accept the loss.
+    void guard_baseline(const std::string& file, const reports::Report& baseline,
+                        const reports::Report& report, int status);
+
+    /// Writes the files, prints the preface and the summary, and returns the exit status.
+    [[nodiscard]] int publish(const reports::Report& report, const std::string& preface = "") const;
 
     void write_files(const reports::Report& report) const;
 
@@ -42,10 +56,11 @@ class Outputs {
   private:
     struct File {
         std::string path;
-        std::string (*render)(const reports::Report&);
+        void (*write)(const reports::Report&, const reports::Sink&);
+
+        [[nodiscard]] bool is_json() const;
     };
     std::vector<File> files_;
-    std::string json_;
     bool takes_stdout_ = false;
 };
 

@@ -10,16 +10,8 @@ namespace gradcheck::cli {
 
 using namespace reports;
 
-namespace {
-
-std::optional<Shard> shard_of(const Report& report) {
-    return report.runs.empty() ? std::nullopt : report.runs.front().shard;
-}
-
-} // namespace
-
 int report_command(const ReportOptions& options) {
-    const Outputs outputs(options.reports);
+    Outputs outputs(options.reports);
     outputs.spare_report(options.baseline);
     std::vector<ReportFile> parts;
     for (const std::string& file : options.files) {
@@ -36,12 +28,16 @@ int report_command(const ReportOptions& options) {
         if (report.incomplete.empty()) {
             report.baseline = compare(baseline, options.baseline, report, LeftOut::is_excused);
         }
+        outputs.guard_baseline(options.baseline, baseline, report, exit_status(report));
+    } else if (report.baseline && outputs.replaces_with_json(report.baseline->file)) {
+        const std::string& file = report.baseline->file; // That of the runs, such as shards.
+        outputs.guard_baseline(file, load_report(file), report, exit_status(report));
     }
     return outputs.publish(report);
 }
 
 int compare_command(const CompareOptions& options) {
-    const Outputs outputs(options.reports);
+    Outputs outputs(options.reports);
     outputs.spare_report(options.old_file);
     outputs.spare_report(options.new_file);
     const Report baseline = load_report(options.old_file);
@@ -50,13 +46,18 @@ int compare_command(const CompareOptions& options) {
     require_comparable(report, options.new_file);
     report.baseline = compare(baseline, options.old_file, report, LeftOut::is_lost);
 
-    outputs.write_files(report);
     const bool trips = report.baseline->trips();
-    const Tally tally(report.results);
-    outputs.print_summary(terminal_comparison(*report.baseline, outputs.style()) +
-                          (trips ? "FAILED: worse" : "PASSED: no worse") + " than the baseline (" +
-                          (report.results.empty() ? "no results" : tally.text()) + ")\n");
-    return trips ? exit_failed : exit_passed;
+    const std::optional<std::string> lack = lack_of_verdict(report);
+    const int status = trips ? exit_failed : lack ? exit_unusable : exit_passed;
+    outputs.guard_baseline(options.old_file, baseline, report, status);
+    outputs.write_files(report);
+    const std::string headline = trips  ? "FAILED: worse than the baseline"
+                                 : lack ? "NO VERDICT: " + *lack
+                                        : "PASSED: no worse than the baseline";
+    outputs.print_summary(terminal_comparison(*report.baseline, outputs.style()) + headline + " (" +
+                          (report.results.empty() ? "no results" : Tally(report.results).text()) +
+                          ")\n");
+    return status;
 }
 
 } // namespace gradcheck::cli

@@ -1,9 +1,10 @@
-#include "base/core/parallel.hpp"
 #include "checker/run/available_memory.hpp"
 #include "checker/run/jobs.hpp"
 #include "checker/run/memory_estimate.hpp"
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
+#include "cli/finished_results.hpp"
+#include "cli/known_failures.hpp"
 #include "cli/outputs.hpp"
 #include "cli/plan.hpp"
 #include "cli/progress.hpp"
@@ -11,6 +12,7 @@
 #include "cli/run_flags.hpp"
 #include "cli/running.hpp"
 #include "cli/saved_failures.hpp"
+#include "cli/signals.hpp"
 #include "devices/open.hpp"
 #include "reports/baseline.hpp"
 #include "reports/json.hpp"
@@ -82,41 +84,22 @@ struct Session {
     }
 };
 
-/// Moves what finished into the report, and says why if that is not all.
-void collect(JobPool::Outcome& outcome, const std::vector<Task>& tasks, Index expected,
-             reports::Report& report) {
-    reports::Run& run = report.runs.front();
-    for (std::size_t i = 0; i < tasks.size(); ++i) {
-        if (!outcome.results[i]) {
-            continue;
-        }
-        Index position = tasks[i].position;
-        for (Result& result : *outcome.results[i]) {
-            report.results.push_back(std::move(result));
-            if (run.shard) {
-                run.positions.push_back(position++);
-            }
-        }
-    }
-    if (std::ssize(report.results) < expected) {
-        report.incomplete =
-            fmt::format("{} after {} of {}",
-                        caught_signal != 0 ? "interrupted"
-                        : outcome.error    ? "stopped by an error"
-                                           : "stopped by --fail-fast",
-                        report.results.size(), reports::counted(expected, "result"));
-    }
+std::string why_incomplete(const JobPool::Outcome& outcome, Index finished, Index expected) {
+    return fmt::format("{} after {} of {}",
+                       caught_signal != 0 ? "interrupted"
+                       : outcome.error    ? "stopped by an error"
+                                          : "stopped by --fail-fast",
+                       finished, reports::counted(expected, "result"));
 }
 
 } // namespace
 
 int run_command(const RunOptions& options) {
     const Clock::time_point start = Clock::now();
-    catch_interruptions();
     const CheckOptions checking = check_options(options);
     reports::Report report{.runs = {describe_run(options, checking)}};
     reports::Run& run = report.runs.front();
-    const Outputs outputs(options.reports);
+    Outputs outputs(options.reports);
     outputs.spare_report(options.baseline);
     if (options.shrink) {
         require_folder(options.failures);
@@ -127,41 +110,51 @@ int run_command(const RunOptions& options) {
         require_baseline(*baseline, options.baseline, run.shard);
     }
 
-    const int threads = options.jobs > 0 ? options.jobs : available_cores();
-    limit_threads(std::min(threads, available_cores()));
+    const int threads = choose_threads(options);
     const Devices devices = open_devices(options, run.devices);
+    catch_interruptions(); // Not before, since a device may hang as it opens.
     const std::vector<Case> cases =
         load_cases(options, options.specs, devices.ops, checking.policy, outputs);
     const std::vector<Task> tasks = plan(cases, std::ssize(devices.all), run);
+    note_idle_known_failures(cases, run);
     const Session session{options, checking, devices, {options, cases, devices}};
     const double memory = available_memory();
     std::vector<Job> jobs;
-    Index expected = 0;
+    jobs.reserve(tasks.size());
     for (const Task& task : tasks) {
         jobs.push_back(session.job_for(task, memory));
-        expected += task.results;
     }
+    FinishedResults finished(tasks, memory);
+    const Index expected = finished.expected();
 
     const auto is_failure = [&](const Result& it) {
         return reports::needs_attention(it, run.strict);
     };
     std::optional<Progress> progress(std::in_place, expected);
-    JobPool pool(std::move(jobs),
-                 {.threads = threads,
-                  .memory = memory,
-                  .is_last = [&](const Result& it) { return options.fail_fast && is_failure(it); },
-                  .on_result = [&](const Result& it) { progress->count(is_failure(it)); }});
+    JobPool pool(
+        std::move(jobs),
+        {.threads = threads,
+         .memory = memory,
+         .is_last = [&](const Result& it) { return options.fail_fast && is_failure(it); },
+         .on_result = [&](const Result& it) { progress->count(is_failure(it)); },
+         .keep = [&](std::size_t job, const auto& results) { finished.keep(job, results); }});
     while (caught_signal == 0 && !pool.wait_for(std::chrono::milliseconds(100))) {
         progress->show();
     }
-    JobPool::Outcome outcome = pool.stop();
+    const JobPool::Outcome outcome = pool.stop();
     progress.reset();
 
-    collect(outcome, tasks, expected, report);
+    finished.move_to(report, outcome);
+    if (std::ssize(report.results) < expected) {
+        report.incomplete = why_incomplete(outcome, std::ssize(report.results), expected);
+    }
     run.seconds = seconds_since(start);
     if (baseline && report.incomplete.empty()) {
         report.baseline =
             compare(*baseline, options.baseline, report, reports::LeftOut::is_excused);
+    }
+    if (baseline) {
+        outputs.guard_baseline(options.baseline, *baseline, report, exit_status(report));
     }
     if (caught_signal != 0) {
         publish_and_die(outputs, report);

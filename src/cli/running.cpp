@@ -1,6 +1,9 @@
 #include "cli/running.hpp"
 
+#include "base/core/parallel.hpp"
+#include "checker/run/available_memory.hpp"
 #include "cli/console.hpp"
+#include "cli/signals.hpp"
 #include "ops/common/op_names.hpp"
 #include "reports/wording.hpp"
 
@@ -9,7 +12,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <csignal>
 #include <set>
 
 namespace gradcheck::cli {
@@ -20,23 +22,10 @@ double seconds_since(Clock::time_point start) {
     return static_cast<double>((Clock::now() - start) / std::chrono::microseconds(1)) / 1e6;
 }
 
-std::atomic<int> caught_signal = 0;
-
-void catch_interruptions() {
-    static std::atomic<Clock::time_point> caught_at;
-    struct sigaction action{};
-    action.sa_handler = [](int signal) {
-        if (caught_signal == 0) {
-            caught_at = Clock::now();
-            caught_signal = signal;
-        } else if (Clock::now() - caught_at.load() > std::chrono::seconds(1)) {
-            std::signal(signal, SIG_DFL);
-            std::raise(signal);
-        }
-    };
-    action.sa_flags = SA_RESTART;
-    sigaction(SIGINT, &action, nullptr);
-    sigaction(SIGTERM, &action, nullptr);
+int choose_threads(const RunOptions& options) {
+    const int threads = fit_threads_to_ulimit(options.jobs > 0 ? options.jobs : available_cores());
+    limit_threads(std::min(threads, available_cores()));
+    return threads;
 }
 
 Devices open_devices(const RunOptions& options, std::vector<reports::DeviceRecord>& records) {
@@ -97,16 +86,15 @@ std::string message_of(const std::exception_ptr& error) {
     }
 }
 
-void publish_and_die(const Outputs& outputs, const reports::Report& report) {
-    // Running cases cannot be cut short, and a shell stops its script only if we die by this.
+void publish_and_die(const Outputs& outputs, const reports::Report& report,
+                     const std::string& preface) {
+    // Running cases cannot be cut short, so nothing waits for them.
     try {
-        static_cast<void>(outputs.publish(report));
-    } catch (const Error& error) {
-        print_error(error.what());
+        static_cast<void>(outputs.publish(report, preface));
+    } catch (const std::exception&) {
+        print_error(message_of(std::current_exception()));
     }
-    std::signal(caught_signal, SIG_DFL);
-    std::raise(caught_signal);
-    std::_Exit(exit_unusable); // As a container's first process, we outlive the signal.
+    die_by(caught_signal);
 }
 
 } // namespace gradcheck::cli

@@ -5,7 +5,6 @@
 
 #include <gradcheck/case.hpp>
 
-#include <atomic>
 #include <chrono>
 #include <exception>
 
@@ -17,14 +16,12 @@ using Clock = std::chrono::steady_clock;
 
 double seconds_since(Clock::time_point start);
 
-extern std::atomic<int> caught_signal;
-
-/// From now on Ctrl-C, or a CI server's request to end, is only noted. Another one ends the
-/// process, unless it follows at once, as when `timeout` signals both the process and its group.
-void catch_interruptions();
+/// How many jobs run at once. Limits the threads of parallel loops to match.
+int choose_threads(const RunOptions& options);
 
 /// Ends the program by the signal that was caught.
-[[noreturn]] void publish_and_die(const Outputs& outputs, const reports::Report& report);
+[[noreturn]] void publish_and_die(const Outputs& outputs, const reports::Report& report,
+                                  const std::string& preface = "");
 
 /// The devices of a run, but for `recorded`.
 struct Devices {

@@ -66,6 +66,19 @@ TEST_CASE("the first job that ends a run decides, not the first to finish") {
     CHECK_FALSE((outcome.results[1] || outcome.results[2] || outcome.results[3]));
 }
 
+TEST_CASE("results that cannot be kept end the run at their job") {
+    const std::vector<Job> jobs(4, {0, [] { return one(Status::pass); }});
+    const auto outcome = run_all(jobs, {.keep = [](std::size_t job, const std::vector<Result>&) {
+                                     if (job == 2) {
+                                         throw std::bad_alloc();
+                                     }
+                                 }});
+    CHECK_THROWS_AS(std::rethrow_exception(outcome.error), std::bad_alloc);
+    CHECK(outcome.last_job == 2);
+    CHECK(outcome.results[1].value().empty());
+    CHECK_FALSE((outcome.results[2] || outcome.results[3]));
+}
+
 TEST_CASE("available memory is the least that the system and each control group allow") {
     namespace fs = std::filesystem;
     std::string root = (fs::temp_directory_path() / "gradcheck-XXXXXX").string();

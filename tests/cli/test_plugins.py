@@ -2,6 +2,7 @@
 
 import json
 import os
+import pty
 import shlex
 import shutil
 import signal
@@ -136,6 +137,7 @@ def test_a_right_plugin_passes_and_its_printing_stays_out_of_the_report(gradchec
         ("wild_write", 1, "SIGSEGV"),
         ("abort", 1, "SIGABRT"),
         ("exit", 2, "exited with status 0"),
+        ("lives_on_in_a_child", 1, "exited with status 0"),
         ("killed", 1, "SIGKILL (as when out of memory)"),
         ("hang", 1, "timed out after 2 s"),
         ("flood", 0, "timed out after 2 s"),
@@ -172,6 +174,84 @@ def test_no_worker_outlives_the_run(gradcheck, ending):
             assert all(map(is_running, pids))
             os.kill(run.pid, ending)
     eventually(lambda: not any(map(is_running, pids)))
+
+
+@pytest.mark.parametrize(
+    ("fault", "where"),
+    [
+        *(("forks", where) for where in range(3)),
+        ("forks_a_lingerer", 0),
+        ("forks_when_asked", 0),
+        ("forks_opening", 0),
+        ("forks_loading", 0),
+    ],
+)
+def test_a_right_plugin_may_fork(gradcheck, fault, where):
+    result = struck(gradcheck, *faulty(gradcheck, fault, where), "--jobs=1", status=0)
+    assert result["status"] == "pass"
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+@pytest.mark.parametrize(
+    ("command", "fault"),
+    [
+        ("run SPEC", "hangs_loading"),
+        ("run SPEC", "hangs_opening"),
+        ("run SPEC --jobs=1", "hangs_reopening"),
+        ("explore tanh", "hangs_opening"),
+        ("explore tanh", "hangs_reopening"),
+        ("list SPEC", "hangs_opening"),
+        ("devices", "hangs_loading"),
+    ],
+)
+def test_a_signal_does_not_wait_for_a_plugin_to_open(gradcheck, command, fault, ending):
+    spec, *device = faulty(gradcheck, fault)
+    with subprocess.Popen(
+        [gradcheck.program, *command.replace("SPEC", spec).split(), *device],
+        cwd=gradcheck.folder,
+        preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL),
+    ) as run:
+        try:
+            eventually((gradcheck.folder / "pids").exists)
+            run.send_signal(ending)
+            assert run.wait(60) == -ending  # The plug-in's time would run out after 130 s.
+        finally:
+            run.kill()
+    pids = (gradcheck.folder / "pids").read_text().split()
+    eventually(lambda: not any(map(is_running, pids)))
+
+
+@pytest.mark.parametrize("ignored", [False, True])
+@pytest.mark.parametrize("command", ["run", "explore"])
+def test_a_lost_terminal_leaves_a_report(gradcheck, command, ignored):
+    spec, *device = faulty(gradcheck, "hangs_reopening" if command == "explore" else "hang")
+    screen, terminal = pty.openpty()
+    with subprocess.Popen(
+        [gradcheck.program, command, spec, *device, "--jobs=1", "--json=part.json"],
+        cwd=gradcheck.folder,
+        stdout=terminal,
+        stderr=terminal,
+        preexec_fn=lambda: signal.signal(
+            signal.SIGHUP, signal.SIG_IGN if ignored else signal.SIG_DFL
+        ),
+    ) as run:
+        eventually((gradcheck.folder / "pids").exists)
+        os.close(screen)
+        os.close(terminal)
+        run.send_signal(signal.SIGHUP)
+        if ignored:
+            run.terminate()
+    assert run.returncode == -(signal.SIGTERM if ignored else signal.SIGHUP)
+    report = json.loads((gradcheck.folder / "part.json").read_text())
+    assert report["incomplete"].startswith("interrupted")
+    assert report["summary"]["pass"] == (command == "run")
+
+
+def test_a_known_failure_that_names_a_plugins_file_is_told_its_name(gradcheck):
+    _, *device = faulty(gradcheck, "none")
+    known = [{"device": device[1], "reason": "why"}]
+    spec = gradcheck.spec(tanh(inputs={"x": {"shape": [4]}}, known_failures=known))
+    assert "did you mean 'faulty'?" in gradcheck("run", spec, *device).stderr
 
 
 @pytest.mark.parametrize("where", range(3))

@@ -124,6 +124,26 @@ def test_known_failures_decide_the_exit_status(gradcheck):
     )
 
 
+def test_a_known_failure_that_can_match_no_result_is_noted(gradcheck):
+    def known(**keys):
+        return {"known_failures": [{"reason": "why", **keys}]}
+
+    spec = gradcheck.spec(
+        tanh("a", **known(device="cpi")),
+        tanh("b", **known(device="cpi")),
+        tanh("c", **known(device="recorded")),
+        tanh("d", dtypes=["fp32"], **known(dtype="bf16")),
+        wrong("e", **known(device="recorded")),
+    )
+    assert re.findall("note: a known failure of (.*)", gradcheck("run", spec).stderr) == [
+        "suite/a and 1 more case names the device 'cpi', which is not in this run (cpu); "
+        "did you mean 'cpu'?",
+        "suite/c names the device 'recorded', which is not in this run (cpu)",
+        "suite/d names the dtype bf16, which is not among the case's",
+    ]
+    assert gradcheck("run", spec, "--filter=*/e").stderr == ""
+
+
 def test_strict_excuses_only_the_output_under_fd(gradcheck):
     spec = gradcheck.spec(tanh(dtypes=["fp64"]))
     assert "Not verified" in gradcheck("run", spec, "--oracle", "fd", "--strict").stdout

@@ -78,10 +78,13 @@ using Edit = std::function<void(Result&)>;
 
 /// The kinds of change from `passing()` after one edit to `passing()` after another.
 std::string changes(const Edit& old_edit, const Edit& new_edit) {
-    Report before{.results = {passing()}};
-    Report after = before;
-    old_edit(before.results[0]);
-    new_edit(after.results[0]);
+    const auto report_after = [](const Edit& edit) {
+        Result result = passing();
+        edit(result);
+        return Report{.results = {result}};
+    };
+    const Report before = report_after(old_edit);
+    const Report after = report_after(new_edit);
     std::string kinds;
     for (const Change& change : compare(before, "old", after, LeftOut::is_lost).changes) {
         kinds += (kinds.empty() ? "" : " ") + std::string(name(change.kind));
@@ -162,7 +165,7 @@ TEST_CASE("any numbers and any text survive being saved and read") {
     for (int trial = 0; trial < 100; ++trial) {
         Report report = full_report();
         report.runs[0].seed = bits();
-        Result& result = report.results[1];
+        Result result = report.results[1];
         result.status = statuses.at(bits() % statuses.size());
         TensorResult& tensor = result.tensors[1];
         for (std::string* field : {&result.case_id, &result.device, &result.message, &result.output,
@@ -174,6 +177,7 @@ TEST_CASE("any numbers and any text survive being saved and read") {
               &*tensor.sensitivity, &tensor.rms_sigma}) {
             *field = number();
         }
+        report.results = {passing(), result};
         const Report read = parse_report(json_report(report), "file");
         for (const auto render : {json_report, html_report, junit_report, markdown_report}) {
             CHECK(render(read) == render(report));
@@ -225,9 +229,10 @@ TEST_CASE("a damaged report is refused or drawn, and never crashes") {
 }
 
 TEST_CASE("an error of the checker is no verdict on the kernel") {
-    Report report{.results = {passing()}};
-    report.results[0].status = Status::inconclusive;
-    report.results[0].checker_error = true;
+    Result result = passing();
+    result.status = Status::inconclusive;
+    result.checker_error = true;
+    const Report report{.results = {result}};
     CHECK(verdict(report).kind == Verdict::Kind::unusable);
     CHECK(terminal_report(report).find("CHECKER ERROR suite/case") != std::string::npos);
     CHECK_THROWS_AS(require_comparable(report, "file"), Error);
@@ -277,4 +282,23 @@ TEST_CASE("every way of loosening a policy trips the gate, and tightening does n
     CHECK(changes(under({.flush_to_zero = false}), unchanged) == "lost");
     CHECK(changes(under({.tolerance = Tolerance{.rtol = 1e-5}}),
                   under({.tolerance = Tolerance{.rtol = 1e-4}})) == "lost");
+}
+
+TEST_CASE("a worse sensitivity trips the gate only if the case asks for other data") {
+    const auto with = [](double sensitivity, const char* spec) -> Edit {
+        return [=](Result& result) {
+            result.tensors[1].sensitivity = sensitivity;
+            result.spec = spec;
+        };
+    };
+    const char* drawn = R"({"inputs": {"x": {"shape": [100]}}})";
+    const char* reseeded = R"({"seed":3,"inputs":{"x":{"shape":[100]}}})";
+    const char* shifted = R"({"inputs": {"x": {"shape": [100], "uniform": [4, 5]}}})";
+    const char* given = R"j({"inputs": {"x": {"shape": [100], "values": "(100 values)"}}})j";
+    CHECK(changes(with(1e-6, drawn), with(1e-2, reseeded)).empty());
+    CHECK(changes(with(1e-6, drawn), with(1e-4, shifted)).empty());
+    CHECK(changes(with(1e-6, drawn), with(1e-2, shifted)) == "lost");
+    CHECK(changes(with(1e-2, drawn), with(0.5, shifted)) == "lost");
+    CHECK(changes(with(0.5, drawn), with(500, shifted)).empty());
+    CHECK(changes(with(1e-6, given), with(1e-2, given)) == "lost");
 }

@@ -71,6 +71,12 @@ static const char* break_down(gc_call* call) {
         }
     } else if (is("garble") && write(3, "not a reply", 11) == 11) {
         hang();
+    } else if (is("forks")) {
+        fork();
+    } else if (is("forks_a_lingerer") && fork() == 0) {
+        hang();
+    } else if (is("lives_on_in_a_child") && fork() != 0) {
+        _exit(0);
     } else if (is("error")) {
         return "out of registers";
     } else if (is("declines")) {
@@ -144,8 +150,11 @@ static void release(gc_call* call) {
 }
 
 static void supports(const gc_call* call, gc_support* answer) {
-    if (is("dies_when_asked") && struck(call)) {
+    if ((is("dies_when_asked") && struck(call)) || is("hangs_reopening")) {
         abort();
+    }
+    if (is("forks_when_asked")) {
+        fork();
     }
     if (is("refuses_strides") && call->inputs[0]->value.strides[0] != 1) {
         return;
@@ -158,10 +167,24 @@ static void supports(const gc_call* call, gc_support* answer) {
     }
 }
 
+__attribute__((constructor)) static void load(void) {
+    if (is("forks_loading")) {
+        fork();
+    } else if (is("hangs_loading")) {
+        hang_with_a_child();
+    }
+}
+
 static const char* open_device(void) {
     puts("{opening");
     if (is("dies_opening")) {
         abort();
+    }
+    if (is("forks_opening")) {
+        fork();
+    }
+    if (is("hangs_opening") || (is("hangs_reopening") && mkdir("opened", 0700) != 0)) {
+        hang_with_a_child();
     }
     return is("no_hardware") ? "the board is unplugged" : NULL;
 }
