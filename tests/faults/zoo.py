@@ -59,7 +59,8 @@ def gradcheck(kernel: str, *arguments: object) -> subprocess.CompletedProcess[st
         text=True,
         check=False,
     )
-    if done.returncode not in (0, 1):
+    inconclusive = "well enough for a verdict" in done.stdout + done.stderr
+    if done.returncode not in (0, 1) and not inconclusive:
         raise RuntimeError(f"{kernel}: {done.stderr}")
     return done
 
