@@ -1,10 +1,9 @@
-#include "checker/diagnosis/diagnosis.hpp"
-#include "checker/examination.hpp"
-#include "checker/oracle/precise/confirm.hpp"
+#include "checker/checking.hpp"
+#include "checker/examine/examination.hpp"
+#include "checker/oracle/differences/differences.hpp"
+#include "checker/oracle/precise/precise.hpp"
 #include "checker/run/own_ops.hpp"
-#include "checker/verdict/summary.hpp"
 
-#include <gradcheck/check.hpp>
 #include <gradcheck/rules.hpp>
 
 #include <fmt/core.h>
@@ -14,156 +13,140 @@
 namespace gradcheck {
 namespace {
 
+using Kind = Evidence::Kind;
+
 Call call_for(const Case& spec, DType dtype, const CheckOptions& options) {
     return up_to_order(resolve(spec, dtype), options.order);
 }
 
-void apply_known_failures(const Case& spec, Result& result) {
-    for (const KnownFailure& known : spec.known_failures) {
-        if (known.device.value_or(result.device) != result.device ||
-            (known.dtype && known.dtype != result.dtype)) {
-            continue;
-        }
-        if (result.status == Status::fail || result.status == Status::crash) {
-            result.status = Status::xfail;
-            result.message = fmt::format("known failure ({}): {}", known.reason, result.message);
-        } else if (result.status == Status::pass) {
-            result.status = Status::xpass;
-            result.message =
-                fmt::format("passes, but is listed as a known failure ({})", known.reason);
-        }
-        return;
+MakeOracle oracle_for(const Method& method, const Call& call, Oracle wanted) {
+    if (!call.definition && method.own_oracle) {
+        return method.own_oracle;
     }
+    if (!call.definition || wanted == Oracle::fd) {
+        return [](const Call&) { return differences_oracle(); };
+    }
+    return [confirms = method.confirms](const Call& it) { return precise_oracle(it, confirms); };
 }
 
-/// `judge` fills in the tensors.
-template <class Fill>
-Result verdict(const Case& spec, const Call& call, const std::string& device, const Fill& judge) {
-    Result result{spec.id, call.op, device, call.dtype};
-    const auto end_as = [&result](Status status, std::string message) {
-        result.status = status;
-        result.message = std::move(message);
-        result.tensors.clear();
-    };
+/// What `gather` finds, or what ended it.
+Dossier dossier_on(const Case& spec, const Call& call, const std::string& device,
+                   const std::function<void(Dossier&)>& gather) {
+    Dossier dossier{spec.id, call.op, device, call.dtype, spec.known_failures};
     try {
-        judge(result);
-        summarise(result);
+        gather(dossier);
     } catch (const Unsupported& refusal) {
-        end_as(Status::unsupported, refusal.what());
+        dossier.evidence.push_back({Kind::unsupported, "", refusal.what()});
     } catch (const Crash& crash) {
-        end_as(Status::crash, crash.what());
-        result.output = crash.output();
+        dossier.evidence.push_back(
+            {.kind = Kind::crash, .message = crash.what(), .output = crash.output()});
     } catch (const OracleFault& fault) {
-        end_as(Status::inconclusive,
-               std::string("an error in gradcheck itself, not in the kernel: ") + fault.what());
-        result.checker_error = true;
+        dossier.evidence.push_back({Kind::checker_error, "", fault.what()});
     }
-    apply_known_failures(spec, result);
-    return result;
+    return dossier;
 }
 
-Tensors& list_of(Frame& frame, const Slot& slot) {
-    return *std::array{&frame.outputs, &frame.grads, &frame.grads2, &frame.jvps}.at(
-        static_cast<std::size_t>(slot.kind));
+Dossier examined(const Method& method, Trials& shared, Device& device,
+                 const CheckOptions& options) {
+    const Case& spec = shared.spec();
+    const Call& call = shared.call();
+    return dossier_on(spec, call, device.info().name, [&](Dossier& dossier) {
+        if (call.definition) {
+            examine(device, shared, options, dossier);
+        } else {
+            Trials own(spec, with_outputs_from(device, spec, call),
+                       oracle_for(method, call, options.oracle), options.seed);
+            examine(device, own, options, dossier);
+        }
+    });
 }
 
-Frame with_room_for_results(Frame frame, const Call& call) {
-    frame.outputs = frame.jvps = Tensors(call.outputs.size());
-    frame.grads = frame.grads2 = Tensors(call.inputs.size());
-    return frame;
-}
-
-std::vector<Result> check_on(const Case& spec, DType dtype, std::span<Device* const> devices,
-                             const CheckOptions& options, bool confirms) {
-    const Call call = call_for(spec, dtype, options);
-    Trials shared(spec, call, options.seed, confirms);
-    std::vector<Result> results;
-    for (Device* device : devices) {
-        shared.devices_to_come = std::ssize(devices) - std::ssize(results) - 1;
-        results.push_back(verdict(spec, call, device->info().name, [&](Result& result) {
-            if (call.definition) {
-                examine(*device, shared, options, result);
-            } else {
-                Trials own(spec, with_outputs_from(*device, spec, call), options.seed);
-                examine(*device, own, options, result);
-            }
-        }));
+Record on_further_case(const Method& method, const Dossier& asked, Device& device,
+                       const CheckOptions& options) {
+    const Call call = call_for(*method.further, asked.dtype.value(), options);
+    Trials trials(*method.further, call, oracle_for(method, call, options.oracle), options.seed);
+    const Record all = examined(method, trials, device, options).evidence;
+    Record found = from_further_run(all, "on drawn data: ");
+    if (std::ranges::any_of(found, [](const Evidence& it) { return it.kind != Kind::omission; }) &&
+        method.on_further_failure) {
+        method.on_further_failure();
     }
-    return results;
+    // A pass that ran on the case's own data, and was refused here.
+    for (const Evidence& it : all) {
+        const auto alike = [&](const Evidence& own) {
+            return own.kind == it.kind && own.tensor == it.tensor;
+        };
+        if (it.kind == Kind::unsupported && std::ranges::none_of(asked.evidence, alike)) {
+            found.push_back(
+                {Kind::omission, "", fmt::format("a run on drawn data ({})", it.message)});
+        }
+    }
+    return found;
 }
 
 } // namespace
 
-std::vector<Result> check(const Case& spec, DType dtype, std::span<Device* const> devices,
-                          const CheckOptions& options) {
-    return check_on(spec, dtype, devices, options, true);
+std::vector<Result> check_by(const Method& method, const Case& spec, DType dtype,
+                             std::span<Device* const> devices, const CheckOptions& options) {
+    const Call call = call_for(spec, dtype, options);
+    Trials shared(spec, call, oracle_for(method, call, options.oracle), options.seed);
+    std::vector<Result> results;
+    for (Device* device : devices) {
+        shared.devices_to_come = std::ssize(devices) - std::ssize(results) - 1;
+        Dossier dossier = examined(method, shared, *device, options);
+        const Result so_far = method.further != nullptr ? conclude(dossier) : Result();
+        if (method.further != nullptr && !fails_run(so_far, false) && !so_far.checker_error) {
+            append(dossier.evidence, on_further_case(method, dossier, *device, options));
+        }
+        for (const std::string& what :
+             method.left_out ? method.left_out() : std::vector<std::string>()) {
+            dossier.evidence.push_back({Kind::omission, "", what});
+        }
+        results.push_back(conclude(dossier));
+    }
+    return results;
 }
 
-std::vector<Result> check_unconfirmed(const Case& spec, DType dtype,
-                                      std::span<Device* const> devices,
-                                      const CheckOptions& options) {
-    return check_on(spec, dtype, devices, options, false);
+std::vector<Result> check(const Case& spec, DType dtype, std::span<Device* const> devices,
+                          const CheckOptions& options) {
+    return check_by({}, spec, dtype, devices, options);
 }
 
 Result check(const Case& spec, DType dtype, Device& device, const CheckOptions& options) {
     return check(spec, dtype, std::array{&device}, options)[0];
 }
 
-Result check_with(const Case& spec, DType dtype, Device& device, const CheckOptions& options,
-                  const Judge& judge) {
-    const Call call = call_for(spec, dtype, options);
-    return verdict(spec, call, device.info().name, [&](Result& result) {
-        Trials own(spec, with_outputs_from(device, spec, call), options.seed);
-        examine(device, own, options, result, judge);
-    });
-}
-
 Result check_recorded(const Case& spec, const CheckOptions& options) {
     const Call call = call_for(spec, spec.dtypes.at(0), options);
-    return verdict(spec, call, "recorded", [&](Result& result) {
+    return conclude(dossier_on(spec, call, "recorded", [&](Dossier& dossier) {
         if (!call.definition) {
             throw Unsupported("'" + call.op + "' has no definition to judge recorded values by");
         }
-        Trial trial(spec, call, options.seed, 0);
-        Frame got = with_room_for_results(trial.data().frame, call);
-        int order = 0;
-        for (const Slot& slot : slots(call)) {
-            if (const auto found = spec.recorded.find(slot.name); found != spec.recorded.end()) {
-                list_of(got, slot)[slot.operand] =
-                    make_tensor(found->second,
-                                {.name = slot.name, .dtype = call.dtype, .shape = slot.shape}, 0);
-                order = slot.order;
-            }
-        }
-        const Standard standard = standard_for(spec, call, options.policy, {}, false);
-        result.tensors = trial.judge(got, order, standard);
-        if (options.diagnose) {
-            diagnose({spec, call, standard, trial.data(), got, trial.oracle_for(got)},
-                     result.tensors);
-        }
-        for (TensorResult& tensor : result.tensors) {
-            tensor.oracle = name(Oracle::precise);
-        }
-    });
+        Trials trials(spec, call, oracle_for({}, call, Oracle::precise), options.seed);
+        examine_recorded(trials, options, dossier);
+    }));
 }
 
 Result check_refusal(const Case& spec) {
-    Result result{spec.id, spec.op.empty() ? std::string(unnamed_graph) : spec.op, "reference",
-                  std::nullopt, Status::fail};
     const std::string_view expected = name(spec.expect_error.value());
+    Evidence found{
+        Kind::fault, "",
+        fmt::format("expected a {} error, but the op's rules accept the case", expected)};
     try {
         resolve(spec, spec.dtypes.empty() ? DType::fp64 : spec.dtypes[0]);
-        result.message =
-            fmt::format("expected a {} error, but the op's rules accept the case", expected);
     } catch (const RuleError& error) {
-        const bool right = error.refusal() == spec.expect_error;
-        result.status = right ? Status::pass : Status::fail;
-        result.message = right ? fmt::format("refused with a {} error: {}", expected, error.what())
-                               : fmt::format("expected a {} error, but got a {} error: {}",
-                                             expected, name(error.refusal()), error.what());
+        found = error.refusal() == spec.expect_error
+                    ? Evidence{Kind::agreement, "",
+                               fmt::format("refused with a {} error: {}", expected, error.what())}
+                    : Evidence{Kind::fault, "",
+                               fmt::format("expected a {} error, but got a {} error: {}", expected,
+                                           name(error.refusal()), error.what())};
     }
-    apply_known_failures(spec, result);
-    return result;
+    return conclude({.case_id = spec.id,
+                     .op = spec.op.empty() ? std::string(unnamed_graph) : spec.op,
+                     .device = "reference",
+                     .known_failures = spec.known_failures,
+                     .evidence = {found}});
 }
 
 Reference reference(const Case& spec, DType dtype, const CheckOptions& options) {
@@ -171,26 +154,12 @@ Reference reference(const Case& spec, DType dtype, const CheckOptions& options) 
     if (!call.definition) {
         throw Error("'" + call.op + "' has no definition, so there are no oracle values for it");
     }
-    const Data data = draw_data(spec, call, options.seed);
-    PreciseOracle oracle(call, data, sample_draws(call, options.seed));
-    const Standard standard = standard_for(spec, call, tier_policy(Tier::strict), {}, true);
-    Frame frame = with_room_for_results(data.frame, call);
     try {
-        const Confirmation confirmation =
-            confirm_oracle(spec, oracle, standard.precisions, standard.fused);
-        for (int order = 0; order <= call.order; ++order) {
-            for (const Truth& truth :
-                 oracle.truths(order, standard.precisions[order], standard.fused)) {
-                confirm_samples(confirmation, oracle, truth);
-                store(truth.storage, list_of(frame, truth.slot)[truth.slot.operand] =
-                                         Tensor(DType::fp64, truth.slot.shape));
-            }
-            oracle.forget(order);
-        }
+        return {call, precise_results(spec, call, draw_data(spec, call, options.seed),
+                                      sample_draws(call, options.seed))};
     } catch (const OracleFault& fault) {
         throw Error(std::string("an error in gradcheck itself: ") + fault.what());
     }
-    return {call, std::move(frame)};
 }
 
 } // namespace gradcheck

@@ -14,9 +14,10 @@ namespace {
 constexpr double most_shrinkage = 8;
 /// A check that would miss a larger relative error than this shows nothing.
 constexpr double weakest_sensitivity = 0.25;
-/// A report of version 0.1 gives the sensitivity of the best element, which is up to 100 times
-/// that of the bulk. Another 3 times is left for other shapes and draws.
-constexpr double most_sensitivity_loss = 300;
+/// Sensitivity grows with the root of a sum's length, and varies with the draw: 8 and 4 times.
+constexpr double most_sensitivity_loss = 32;
+/// A report without `sharp` gives the sensitivity of the best element, not that of the bulk.
+constexpr double best_over_bulk = 10;
 
 /// A sum of n terms tests n of them, though it is one element.
 double size_of(const TensorResult& tensor) {
@@ -75,8 +76,15 @@ std::optional<std::string> loss_of_sensitivity(const TensorResult& before,
     if (!after.sensitivity) {
         return "blunted, its true values being zero, negligible or not finite";
     }
-    if (*after.sensitivity >
-        std::min(weakest_sensitivity, most_sensitivity_loss * *before.sensitivity)) {
+    // A share of the elements, since loss_of_elements answers for their number.
+    if (before.sharp && after.sharp &&
+        static_cast<double>(*before.sharp * after.elements) >
+            most_shrinkage * static_cast<double>(*after.sharp * before.elements)) {
+        return fmt::format("blunted, from {} to {} sharply judged",
+                           counted(*before.sharp, "element"), *after.sharp);
+    }
+    const double most_loss = most_sensitivity_loss * (before.sharp ? 1 : best_over_bulk);
+    if (*after.sensitivity > std::min(weakest_sensitivity, most_loss * *before.sensitivity)) {
         return fmt::format("blunted, from sensitivity {:.2g} to {:.2g}", *before.sensitivity,
                            *after.sensitivity);
     }

@@ -67,6 +67,7 @@ void fields(auto& io, Is<TensorResult> auto& tensor) {
     io("elements", tensor.elements);
     io("compared", tensor.compared);
     io("failed", tensor.failed);
+    io.sparse("sharp", tensor.sharp);
     io.sparse("on_kink", tensor.on_kink);
     io.first_and_rest("worst", "next_worst", tensor.worst);
     io("sensitivity", tensor.sensitivity);
@@ -88,6 +89,7 @@ void fields(auto& io, Is<Result> auto& result) {
     io.required("dtype", result.dtype);
     io.required("status", result.status);
     io("message", result.message);
+    io.sparse("not_checked", result.not_checked);
     io("rerun", result.rerun);
     io.sparse("output", result.output);
     io.sparse("checker_error", result.checker_error);

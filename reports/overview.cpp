@@ -35,6 +35,9 @@ std::map<Cause, Gap> gaps_of(const Report& report) {
             gap(result.status, result.message);
             continue;
         }
+        for (const std::string& what : result.not_checked) {
+            gap(Status::pass, what);
+        }
         bool explained = result.status != Status::inconclusive;
         std::map<Status, std::string> reasons; // The first tensor's stands for the rest.
         for (const TensorResult& tensor : result.tensors) {
@@ -61,7 +64,7 @@ std::string gap_line(const Cause& cause, const Gap& gap) {
         names.back() = "...";
     }
     return printable(fmt::format(
-        "{}: {}{}{}{}", name(status),
+        "{}: {}{}{}{}", status == Status::pass ? "not checked" : name(status),
         gap.results.size() == 1
             ? title(first.case_id, device, first.dtype)
             : fmt::format("{} on {}", counted(std::ssize(gap.results), "result"), device),

@@ -73,8 +73,9 @@ bool is_unchecked(Status status) {
 
 bool passes_in_part(const Result& result) {
     return result.status == Status::pass &&
-           std::any_of(result.tensors.begin(), result.tensors.end(),
-                       [](const TensorResult& tensor) { return is_unchecked(tensor.status); });
+           (!result.not_checked.empty() ||
+            std::any_of(result.tensors.begin(), result.tensors.end(),
+                        [](const TensorResult& tensor) { return is_unchecked(tensor.status); }));
 }
 
 double budget_used(const Result& result) {

@@ -122,7 +122,7 @@ bool needs_attention(const Result& result, bool strict);
 /// Whether the status is one of the two that say nothing about the kernel.
 bool is_unchecked(Status status);
 
-/// Whether the result is a pass although some tensor went unchecked.
+/// Whether the result is a pass although something went unchecked.
 bool passes_in_part(const Result& result);
 
 /// The `budget_used` of the worst element of any tensor.

@@ -79,6 +79,9 @@ std::string value_text(double value, DType dtype) {
 
 std::string passing_text(const TensorResult& tensor) {
     std::vector<std::string> facts{counted(tensor.compared, "element")};
+    if (tensor.sensitivity && tensor.sharp && *tensor.sharp * 2 < tensor.compared) {
+        facts.push_back(fmt::format("{} judged sharply", *tensor.sharp));
+    }
     if (tensor.on_kink > 0) {
         facts.push_back(fmt::format("{} on a kink", tensor.on_kink));
     }
@@ -182,6 +185,11 @@ std::string result_text(const Result& result, bool every_tensor, const TerminalS
     }
     if (!passing.empty()) {
         text += fmt::format("  passed: {}\n", join(passing));
+    }
+    for (const std::string& what : result.not_checked) {
+        if (told_by_tensors || result.message.find(what) == std::string::npos) {
+            text += "  not checked: " + printable(what) + "\n";
+        }
     }
     if (result.repeatable == false) {
         text += "  a second run gave other bits\n";

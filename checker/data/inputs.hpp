@@ -12,7 +12,7 @@ struct Data {
     Frame
         frame; ///< Its inputs, grad_outputs and directions, as far as the call's order needs them.
     /// By order: all the floating data that a pass reads was drawn independently, and spans many of
-    /// the dtype's values. Rounding errors then average out, so the statistical budget applies.
+    /// the dtype's values. Its roundings are then known to average out, with no need to measure.
     std::array<bool, 3> independent{};
     /// By order: some of it was drawn, so another attempt gives other data.
     std::array<bool, 3> redrawable{};

@@ -63,10 +63,10 @@ bool vanished(const Failure& failure) {
 
 /// The setup with every input that `is_extreme` scaled by a power of two, to just below 1.
 template <class Predicate>
-std::pair<Setup, std::string> brought_to_one(const Laboratory& lab, Predicate is_extreme) {
-    Setup setup = lab.setup();
+std::pair<Setup, std::string> brought_to_one(const Experiments& tries, Predicate is_extreme) {
+    Setup setup = tries.setup();
     std::vector<std::string> sizes;
-    for (const Source& source : lab.sources(0)) {
+    for (const Source& source : tries.sources(0)) {
         const double largest = spread_of(source.in(setup.data.frame)).largest;
         if (largest > 0 && is_extreme(largest)) {
             const int exponent = std::ilogb(largest) + 1;
@@ -77,14 +77,14 @@ std::pair<Setup, std::string> brought_to_one(const Laboratory& lab, Predicate is
     return {setup, join(sizes, " and ")};
 }
 
-Clue offset(const Failure& failure, Laboratory& lab) {
-    for (const Source& source : lab.sources(0)) {
-        const Spread spread = spread_of(source.in(lab.scene.data.frame));
+Clue offset(const Failure& failure, Experiments& tries) {
+    for (const Source& source : tries.sources(0)) {
+        const Spread spread = spread_of(source.in(tries.scene.data.frame));
         const std::string& name = source.operand->name;
         if (spread.deviation > 0 && std::abs(spread.mean) > 16 * spread.deviation &&
-            lab.passes("centre " + name, failure.slot,
-                       lab.setup().alter(
-                           source, [&](double value, Index) { return value - spread.mean; }))) {
+            tries.passes("centre " + name, failure.slot,
+                         tries.setup().alter(
+                             source, [&](double value, Index) { return value - spread.mean; }))) {
             return Finding{
                 "cancellation",
                 fmt::format("a large offset costs digits: the mean of {} is {:.3g} times its "
@@ -97,22 +97,22 @@ Clue offset(const Failure& failure, Laboratory& lab) {
 
 /// The change in <gy, y> between inputs `step` to either side, by the device's own forward pass,
 /// and as its gradient and the true one predict. The direction is where those two differ.
-std::optional<std::array<double, 3>> changes(const Failure& failure, Laboratory& lab,
+std::optional<std::array<double, 3>> changes(const Failure& failure, Experiments& tries,
                                              const Source& input, double step) {
     std::array<double, 3> change{};
     for (const double side : {1.0, -1.0}) {
-        Setup setup = lab.setup().alter(input, [&](double value, Index i) {
+        Setup setup = tries.setup().alter(input, [&](double value, Index i) {
             return value +
                    side * std::copysign(step * scatter(i), failure.got[i] - failure.want[i]);
         });
         setup.call = up_to_order(setup.call, 0);
-        const std::optional<Execution> moved = lab.run(setup);
+        const std::optional<Execution> moved = tries.run(setup);
         if (!moved || moved->order < 0) {
             return std::nullopt;
         }
-        for (const Source& gy : lab.sources(1)) {
-            for (Index i = 0; !gy.is_input() && i < gy.in(lab.scene.data.frame).size(); ++i) {
-                change[0] += side * gy.in(lab.scene.data.frame).at(i) *
+        for (const Source& gy : tries.sources(1)) {
+            for (Index i = 0; !gy.is_input() && i < gy.in(tries.scene.data.frame).size(); ++i) {
+                change[0] += side * gy.in(tries.scene.data.frame).at(i) *
                              moved->frame.outputs[gy.position].at(i);
             }
         }
@@ -127,16 +127,16 @@ std::optional<std::array<double, 3>> changes(const Failure& failure, Laboratory&
 
 } // namespace
 
-Clue unrepeatable(const Failure& failure, Laboratory& lab) {
-    if (failure.verdict.rule == "repeat") {
+Clue unrepeatable(const Failure& failure, Experiments& tries) {
+    if (failed_by(failure.verdict, Rule::repeat)) {
         return Finding{"unrepeatable",
                        "the same data gives other results from run to run, as with a "
                        "race or state left from an earlier call"};
     }
-    if (lab.scene.repeatable != false || lab.scene.oracle == nullptr) {
+    if (tries.scene.repeatable != false || !tries.scene.oracle.is_precise()) {
         return std::nullopt;
     }
-    const std::optional<Execution> again = lab.run(lab.setup());
+    const std::optional<Execution> again = tries.run(tries.setup());
     Index changed = 0;
     for (Index i = 0; again && again->order >= failure.slot.order && i < std::ssize(failure.got);
          ++i) {
@@ -153,13 +153,13 @@ Clue unrepeatable(const Failure& failure, Laboratory& lab) {
                                changed)};
 }
 
-Clue only_with_strides(const Failure& failure, Laboratory& lab) {
-    const bool in_strided_run = failure.verdict.rule == "strides";
-    const Call dense = without_strides(lab.scene.call);
+Clue only_with_strides(const Failure& failure, Experiments& tries) {
+    const bool in_strided_run = failed_by(failure.verdict, Rule::strides);
+    const Call dense = without_strides(tries.scene.call);
     std::vector<std::pair<Source, Memory>> suspects;
     for (const auto list : {&Frame::inputs, &Frame::grad_outputs}) {
         const auto& operands =
-            list == &Frame::inputs ? lab.scene.call.inputs : lab.scene.call.outputs;
+            list == &Frame::inputs ? tries.scene.call.inputs : tries.scene.call.outputs;
         for (std::size_t i = 0; i < operands.size(); ++i) {
             const bool own = operands[i].memory != Memory{};
             if (own || (in_strided_run && operands[i].role == Operand::Role::data)) {
@@ -168,9 +168,9 @@ Clue only_with_strides(const Failure& failure, Laboratory& lab) {
             }
         }
     }
-    if (suspects.empty() || lab.scene.device == nullptr ||
+    if (suspects.empty() || tries.scene.device == nullptr ||
         (!in_strided_run &&
-         lab.retry_layout("dense", failure.slot, dense, false) != Status::pass)) {
+         tries.retry_layout("dense", failure.slot, dense, false) != Status::pass)) {
         return std::nullopt;
     }
     std::vector<std::string> culprits;
@@ -178,11 +178,12 @@ Clue only_with_strides(const Failure& failure, Laboratory& lab) {
         Call call = dense;
         (source.is_input() ? call.inputs : call.outputs)[source.position].memory = memory;
         const std::string condition = spoken_name(source) + " " + layout_words(memory);
-        if (lab.retry_layout(condition, failure.slot, call, false) == Status::fail) {
+        if (tries.retry_layout(condition, failure.slot, call, false) == Status::fail) {
             culprits.push_back(condition);
         }
     }
-    if (in_strided_run && lab.retry_layout("results", failure.slot, dense, true) == Status::fail) {
+    if (in_strided_run &&
+        tries.retry_layout("results", failure.slot, dense, true) == Status::fail) {
         culprits.emplace_back("the results have gaps");
     }
     return Finding{"layout", culprits.empty()
@@ -191,27 +192,27 @@ Clue only_with_strides(const Failure& failure, Laboratory& lab) {
                                        ": it passes on contiguous tensors"};
 }
 
-Clue only_for_subset(const Failure& failure, Laboratory& lab) {
-    if (!lab.scene.spec.wrt || failure.slot.order > 1 || !failure.gross()) {
+Clue only_for_subset(const Failure& failure, Experiments& tries) {
+    if (!tries.scene.spec.wrt || failure.slot.order > 1 || !failure.gross()) {
         return std::nullopt;
     }
-    Case spec = lab.scene.spec;
+    Case spec = tries.scene.spec;
     spec.wrt.reset();
     spec.order = std::min(spec.order, 1);
-    const std::optional<Setup> setup = lab.setup_for(spec, lab.scene.call.dtype);
-    if (!setup || !lab.passes("all gradients", failure.slot, *setup)) {
+    const std::optional<Setup> setup = tries.setup_for(spec, tries.scene.call.dtype);
+    if (!setup || !tries.passes("all gradients", failure.slot, *setup)) {
         return std::nullopt;
     }
     return Finding{
         "subset",
         fmt::format("only when just the gradients of {} are wanted: it passes when all are",
-                    join(*lab.scene.spec.wrt))};
+                    join(*tries.scene.spec.wrt))};
 }
 
-Clue special_values(const Failure& failure, Laboratory& lab) {
-    const Frame& data = lab.scene.data.frame;
+Clue special_values(const Failure& failure, Experiments& tries) {
+    const Frame& data = tries.scene.data.frame;
     for (std::size_t i = 0; i < data.inputs.size() && failure.gross(); ++i) {
-        const Source source{&Frame::inputs, i, &lab.scene.call.inputs[i]};
+        const Source source{&Frame::inputs, i, &tries.scene.call.inputs[i]};
         const std::string& name = source.operand->name;
         const bool is_mask = source.operand->dtype == DType::boolean;
         if (!is_mask && !is_floating(source.operand->dtype)) {
@@ -225,17 +226,30 @@ Clue special_values(const Failure& failure, Laboratory& lab) {
             {"infinity", [](double value) { return std::isinf(value); }},
             {is_mask ? "false" : "an exact zero", [](double value) { return value == 0; }},
         }};
-        for (const auto& [words, is_special] : kinds) {
+        for (const auto& kind : kinds) {
+            const char* words = kind.first;
+            const auto is_special = kind.second;
             const auto count = std::count_if(values.begin(), values.end(), is_special);
             // A mask changes the whole computation, so only a NaN is put down to it.
             if (count == 0 || (is_mask && !blew_up(failure))) {
                 continue;
             }
-            const Setup setup =
-                lab.setup().alter(source, [&, test = is_special](double value, Index at) {
-                    return !test(value) ? value : (is_mask ? 1 : ordinary * scatter(at));
-                });
-            if (lab.passes(name + words, failure.slot, setup)) {
+            const Setup setup = tries.setup().alter(source, [&](double value, Index at) {
+                return !is_special(value) ? value : (is_mask ? 1 : ordinary * scatter(at));
+            });
+            // Zero is not to blame for what all equal or small values do, as overflowing a count.
+            const auto only_zero = [&] {
+                return is_mask || !is_special(0) ||
+                       tries.retry(name + " near zero", failure.slot,
+                                   tries.setup().alter(source,
+                                                       [&](double value, Index) {
+                                                           return value == 0 ? ordinary / 64
+                                                                             : value;
+                                                       }))
+                               .value_or(failure.verdict)
+                               .status != Status::fail;
+            };
+            if (tries.passes(name + words, failure.slot, setup) && only_zero()) {
                 return Finding{
                     "special_value",
                     fmt::format("only with {} in {}: it passes with each ({} in all) replaced",
@@ -246,41 +260,45 @@ Clue special_values(const Failure& failure, Laboratory& lab) {
     return std::nullopt;
 }
 
-Clue magnitudes(const Failure& failure, Laboratory& lab) {
+Clue magnitudes(const Failure& failure, Experiments& tries) {
     if (!failure.gross()) {
-        return offset(failure, lab);
+        return offset(failure, tries);
     }
     if (blew_up(failure) || vanished(failure)) {
         const char* symptom = vanished(failure) ? "zeros" : "NaN or infinity";
-        const auto [setup, sizes] = brought_to_one(lab, [](double largest) { return largest > 8; });
+        const auto [setup, sizes] =
+            brought_to_one(tries, [](double largest) { return largest > 8; });
         const auto scaled =
-            sizes.empty() ? std::nullopt : lab.retry("scale down", failure.slot, setup);
+            sizes.empty() ? std::nullopt : tries.retry("scale down", failure.slot, setup);
         // The formula that overflows may also be inaccurate near zero.
         if (scaled && scaled->sensitivity &&
             (scaled->status == Status::pass ||
-             (blew_up(failure) && scaled->rule == "element" && scaled->rms_relative < 0.01))) {
+             (blew_up(failure) && failed_by(*scaled, Rule::element) &&
+              scaled->rms_relative < 0.01))) {
             return Finding{"overflow",
                            fmt::format("an intermediate result leaves the range: {} with {}, "
                                        "and none when scaled down to 1",
                                        symptom, sizes)};
         }
-        const DType dtype = lab.scene.call.dtype;
+        const DType dtype = tries.scene.call.dtype;
         if (static_cast<double>(failure.verdict.longest_sum) > format_of(dtype).largest) {
-            if (const auto wider = lab.setup_for(lab.scene.spec, DType::fp32);
-                wider && lab.passes("wider", failure.slot, *wider)) {
-                return Finding{"overflow",
-                               fmt::format("a sum or a count leaves the range of {}: {} from {} "
-                                           "terms, but it passes in fp32",
-                                           name(dtype), symptom, failure.verdict.longest_sum)};
+            const auto wider = tries.setup_for(tries.scene.spec, DType::fp32);
+            const auto verdict = wider ? tries.retry("wider", failure.slot, *wider) : std::nullopt;
+            if (!verdict || verdict->status != Status::fail) {
+                return Finding{
+                    "overflow",
+                    fmt::format("a sum or a count {} the range of {}: {} from {} terms{}",
+                                verdict ? "leaves" : "seems to leave", name(dtype), symptom,
+                                failure.verdict.longest_sum, verdict ? ", and none in fp32" : "")};
             }
         }
     }
-    if (Clue clue = offset(failure, lab)) {
+    if (Clue clue = offset(failure, tries)) {
         return clue;
     }
     const auto [setup, sizes] =
-        brought_to_one(lab, [](double largest) { return largest < 0x1p-10; });
-    if (!sizes.empty() && lab.passes("scale up", failure.slot, setup)) {
+        brought_to_one(tries, [](double largest) { return largest < 0x1p-10; });
+    if (!sizes.empty() && tries.passes("scale up", failure.slot, setup)) {
         return Finding{
             "input_range",
             fmt::format("only for small inputs, here {}: it passes when scaled up to 1", sizes)};
@@ -288,22 +306,22 @@ Clue magnitudes(const Failure& failure, Laboratory& lab) {
     return std::nullopt;
 }
 
-Clue wrong_forward(const Failure& failure, Laboratory& lab) {
+Clue wrong_forward(const Failure& failure, Experiments& tries) {
     const auto wrong_output = [](const TensorResult& verdict) {
         return verdict.order == 0 && verdict.status == Status::fail;
     };
-    if (failure.slot.kind != Slot::Kind::grad || has_draws(lab.scene.call) ||
-        std::none_of(lab.verdicts.begin(), lab.verdicts.end(), wrong_output)) {
+    if (failure.slot.kind != Slot::Kind::grad || has_draws(tries.scene.call) ||
+        std::none_of(tries.verdicts.begin(), tries.verdicts.end(), wrong_output)) {
         return std::nullopt;
     }
     const Source input{&Frame::inputs, failure.slot.operand,
-                       &lab.scene.call.inputs[failure.slot.operand]};
-    const Spread spread = spread_of(input.in(lab.scene.data.frame));
+                       &tries.scene.call.inputs[failure.slot.operand]};
+    const Spread spread = spread_of(input.in(tries.scene.data.frame));
     const double step = (spread.deviation > 0 ? spread.deviation : spread.largest) *
-                        std::cbrt(format_of(lab.scene.call.dtype).unit_roundoff);
+                        std::cbrt(format_of(tries.scene.call.dtype).unit_roundoff);
     // Two steps, so that noise does not agree by luck.
     for (const double size : {step, step / 3}) {
-        const auto change = changes(failure, lab, input, size);
+        const auto change = changes(failure, tries, input, size);
         if (!change) {
             return std::nullopt;
         }

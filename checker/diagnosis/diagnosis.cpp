@@ -1,7 +1,8 @@
 #include "checker/diagnosis/diagnosis.hpp"
 
 #include "checker/diagnosis/failure.hpp"
-#include "checker/verdict/yardstick.hpp"
+#include "checker/verdict/element_bounds.hpp"
+#include "checker/verdict/rules.hpp"
 
 #include <algorithm>
 
@@ -21,7 +22,7 @@ namespace {
 /// With no precise oracle, only the worst elements' true values are known.
 Failure failure_of(const Scene& scene, const Slot& slot, const TensorResult& verdict) {
     Failure failure{slot, verdict};
-    if (scene.oracle == nullptr) {
+    if (!scene.oracle.is_precise()) {
         for (const Element& element : verdict.worst) {
             if (element.budget_used > 1) {
                 failure.failing.push_back(std::ssize(failure.got));
@@ -32,19 +33,19 @@ Failure failure_of(const Scene& scene, const Slot& slot, const TensorResult& ver
         }
         return failure;
     }
-    const Tensor& got = scene.got[slot];
-    const Precision& precision = scene.standard.precisions[slot.order];
-    for (const Truth& truth : scene.oracle->truths(slot.order, precision, scene.standard.fused)) {
-        if (truth.slot.name != slot.name) {
+    const Tensor& got = scene.run[slot];
+    for (const Acceptable& tensor : scene.oracle.expect(scene, slot.order).tensors) {
+        if (tensor.slot.name != slot.name || !tensor.has_bounds()) {
             continue;
         }
         const Plane zeros = or_zeros(nullptr, got.size());
-        const Yardstick rule(truth.expected, precision, got.dtype(), zeros);
+        const ElementBounds bounds(tensor, zeros);
+        const std::vector<bool> failing = failing_elements(tensor, got);
         failure.got = got.values();
         for (Index i = 0; i < got.size(); ++i) {
-            failure.want.push_back(rule.v[i]);
-            failure.budget.push_back(rule.allowed(i) + rule.k[i] + ulp(rule.format, rule.v[i]) / 2);
-            if (rule.use(i, failure.got[i]) > 1) {
+            failure.want.push_back(bounds.v[i]);
+            failure.budget.push_back(bounds.hidden(i) - ulp(bounds.format, bounds.v[i]) / 2);
+            if (failing[i]) {
                 failure.failing.push_back(i);
             }
         }
@@ -52,34 +53,33 @@ Failure failure_of(const Scene& scene, const Slot& slot, const TensorResult& ver
     return failure;
 }
 
-std::vector<Finding> findings(const Failure& failure, Laboratory& lab) {
+std::vector<Finding> findings(const Failure& failure, Experiments& tries) {
     std::vector<Finding> found;
     const auto first_of = [&](std::initializer_list<Test*> tests) {
         return std::any_of(tests.begin(), tests.end(), [&](Test* test) {
-            const Clue clue = test(failure, lab);
+            const Clue clue = test(failure, tries);
             if (clue) {
                 found.push_back(*clue);
             }
             return clue.has_value();
         });
     };
-    const std::string& rule = failure.verdict.rule;
-    if (rule == "tie") {
+    if (failed_by(failure.verdict, Rule::tie)) {
         return {{"tie", "only where inputs tie: each share of the gradient is allowed alone, but "
-                        "together they do not add up to it"}};
+                        "no way to share it gives them all"}};
     }
-    if (rule == "draw" || first_of({unrepeatable, only_with_strides})) {
+    if (failed_by(failure.verdict, Rule::draw) || first_of({unrepeatable, only_with_strides})) {
         return found;
     }
-    if (lab.scene.oracle == nullptr) {
+    if (!tries.scene.oracle.is_precise()) {
         first_of({all_zeros, operand_ignored, common_factor});
         return found;
     }
-    if (rule == "bias") {
+    if (failed_by(failure.verdict, Rule::bias)) {
         first_of({truncation});
     } else if (failure.failing.empty()) {
         // A further run failed it, on data that is gone.
-    } else if (rule == "memory") {
+    } else if (failed_by(failure.verdict, Rule::memory)) {
         first_of({confined});
     } else {
         // The most specific cause comes first.
@@ -99,45 +99,36 @@ std::vector<Finding> findings(const Failure& failure, Laboratory& lab) {
 }
 
 /// A tier is worth naming only if it explains every tensor that fails.
-void drop_partial_tiers(std::span<TensorResult> results) {
-    const auto is_tier = [](const Finding& finding) { return finding.kind == "tier"; };
-    const auto unexplained = [&](const TensorResult& result) {
-        return result.status == Status::fail &&
-               std::none_of(result.diagnosis.begin(), result.diagnosis.end(), is_tier);
-    };
-    if (std::any_of(results.begin(), results.end(), unexplained)) {
-        for (TensorResult& result : results) {
-            std::erase_if(result.diagnosis, is_tier);
-        }
+void drop_partial_tiers(std::span<const TensorResult> results, Record& found) {
+    const auto is_tier = [](const Evidence& it) { return it.finding->kind == "tier"; };
+    if (std::ranges::count_if(found, is_tier) <
+        std::ranges::count(results, Status::fail, &TensorResult::status)) {
+        std::erase_if(found, is_tier);
     }
 }
 
 } // namespace
 } // namespace diagnosis
 
-void diagnose(const Scene& scene, std::span<TensorResult> results) {
-    const auto failed = [](const TensorResult& result) { return result.status == Status::fail; };
-    if (std::none_of(results.begin(), results.end(), failed)) {
-        return;
-    }
-    diagnosis::Laboratory lab(scene, results);
+Record diagnose(const Scene& scene, std::span<const TensorResult> results) {
+    diagnosis::Experiments tries(scene, results);
+    Record found;
     for (const Slot& slot : slots(scene.call)) {
-        for (TensorResult& result : results) {
-            if (result.name != slot.name || !failed(result) || !scene.got[slot]) {
-                continue;
+        const auto result = std::ranges::find(results, slot.name, &TensorResult::name);
+        if (result == results.end() || result->status != Status::fail || !scene.run[slot]) {
+            continue;
+        }
+        try {
+            for (Finding& finding :
+                 diagnosis::findings(diagnosis::failure_of(scene, slot, *result), tries)) {
+                found.push_back({.tensor = slot.name, .finding = std::move(finding)});
             }
-            try {
-                for (Finding& finding :
-                     diagnosis::findings(diagnosis::failure_of(scene, slot, result), lab)) {
-                    result.diagnosis.push_back(std::move(finding));
-                }
-            } catch (const std::exception&) {
-                // A device or a reference may refuse altered data in any way; the verdict stands.
-                break;
-            }
+        } catch (const std::exception&) {
+            continue; // A device or a reference may refuse altered data in any way.
         }
     }
-    diagnosis::drop_partial_tiers(results);
+    diagnosis::drop_partial_tiers(results, found);
+    return found;
 }
 
 } // namespace gradcheck

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "checker/diagnosis/laboratory.hpp"
+#include "checker/diagnosis/experiments.hpp"
 
 namespace gradcheck::diagnosis {
 
@@ -21,7 +21,7 @@ struct Failure {
 
 /// Each test gives a finding only if it can show evidence for it.
 using Clue = std::optional<Finding>;
-using Test = Clue(const Failure& failure, Laboratory& lab);
+using Test = Clue(const Failure& failure, Experiments& tries);
 
 // From the values alone: values.cpp and places.cpp.
 Test all_zeros, common_factor, row_by_row, truncation, rearranged, confined, not_zero, input_range,

@@ -1,7 +1,7 @@
 sources += files(
   'conditions.cpp',
   'diagnosis.cpp',
-  'laboratory.cpp',
+  'experiments.cpp',
   'mix_ups.cpp',
   'places.cpp',
   'precision.cpp',

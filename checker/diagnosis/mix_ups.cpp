@@ -13,24 +13,24 @@
 namespace gradcheck::diagnosis {
 namespace {
 
-/// A constant makes roundings depend on each other, so the worst-case budget applies.
-Setup with_constant(const Laboratory& lab, const Source& source, double value) {
-    Setup setup = lab.setup();
+/// A constant makes roundings depend on each other, so each sum has to be measured.
+Setup with_constant(const Experiments& tries, const Source& source, double value) {
+    Setup setup = tries.setup();
     setup.data.independent = {};
     return setup.alter(source, [value](double, Index) { return value; });
 }
 
 /// Needs no oracle: the device gives the same bits for another upstream gradient.
-Clue upstream_has_no_effect(const Failure& failure, Laboratory& lab) {
-    Setup setup = lab.setup();
-    for (const Source& source : lab.sources(1)) {
+Clue upstream_has_no_effect(const Failure& failure, Experiments& tries) {
+    Setup setup = tries.setup();
+    for (const Source& source : tries.sources(1)) {
         if (!source.is_input()) {
             setup.alter(source, [](double value, Index) { return -2 * value; });
         }
     }
-    const auto other = failure.slot.kind == Slot::Kind::grad ? lab.run(setup) : std::nullopt;
+    const auto other = failure.slot.kind == Slot::Kind::grad ? tries.run(setup) : std::nullopt;
     if (other && other->order >= 1 &&
-        other->frame[failure.slot].values() == lab.scene.got[failure.slot].values()) {
+        other->frame[failure.slot].values() == tries.scene.run[failure.slot].values()) {
         return Finding{"upstream_ignored",
                        "the upstream gradient is ignored: another one gives the same bits"};
     }
@@ -89,7 +89,7 @@ Finding dropped(const Source& source, std::size_t axis, const Span& kept) {
 
 /// The terms that add up to one element of a gradient, gy (J e), or of a multilinear output,
 /// x (J' e) for the last input x that has any. By position in gy or x.
-std::map<Index, double> terms_of(const Failure& failure, Laboratory& lab, Setup setup,
+std::map<Index, double> terms_of(const Failure& failure, Experiments& tries, Setup setup,
                                  Index position) {
     const bool is_output = failure.slot.order == 0;
     Tensors& probes = is_output ? setup.data.frame.grad_outputs : setup.data.frame.directions;
@@ -107,10 +107,11 @@ std::map<Index, double> terms_of(const Failure& failure, Laboratory& lab, Setup 
         if (slot.kind != (is_output ? Slot::Kind::grad : Slot::Kind::jvp)) {
             continue;
         }
-        const auto slopes = lab.truth(slot, setup, lab.precision(failure.slot), lab.scene.got);
+        const auto slopes =
+            tries.truth(slot, setup, tries.precision(failure.slot), tries.scene.run);
         std::map<Index, double> own;
-        for (Index i = 0; slopes && i < std::ssize(slopes->expected.value); ++i) {
-            if (const double term = slopes->expected.value[i] * weights[slot.operand].at(i);
+        for (Index i = 0; slopes && i < std::ssize(slopes->bounds.value); ++i) {
+            if (const double term = slopes->bounds.value[i] * weights[slot.operand].at(i);
                 term != 0) {
                 own[i] = term;
             }
@@ -122,23 +123,23 @@ std::map<Index, double> terms_of(const Failure& failure, Laboratory& lab, Setup 
 
 } // namespace
 
-Clue operand_ignored(const Failure& failure, Laboratory& lab) {
-    if (lab.scene.oracle == nullptr) {
-        return upstream_has_no_effect(failure, lab);
+Clue operand_ignored(const Failure& failure, Experiments& tries) {
+    if (!tries.scene.oracle.is_precise()) {
+        return upstream_has_no_effect(failure, tries);
     }
-    const bool several_inputs = lab.sources(0).size() > 1;
-    for (const Source& source : lab.sources(failure.slot.order)) {
+    const bool several_inputs = tries.sources(0).size() > 1;
+    for (const Source& source : tries.sources(failure.slot.order)) {
         const std::string name = spoken_name(source);
         const bool upstream = source.list == &Frame::grad_outputs;
         if (!upstream && several_inputs &&
-            lab.right_for(failure.slot, with_constant(lab, source, 0))) {
+            tries.right_for(failure.slot, with_constant(tries, source, 0))) {
             return Finding{
                 "missing_term",
                 fmt::format("the {}term in {} is missing: the result is right if that is zero",
                             source.is_input() ? "" : "second-order ", name)};
         }
         if ((upstream || (source.is_input() && several_inputs)) &&
-            lab.right_for(failure.slot, with_constant(lab, source, 1))) {
+            tries.right_for(failure.slot, with_constant(tries, source, 1))) {
             return Finding{
                 upstream ? "upstream_ignored" : "input_ignored",
                 fmt::format("{} is ignored: the result is right if that is all ones", name)};
@@ -147,16 +148,16 @@ Clue operand_ignored(const Failure& failure, Laboratory& lab) {
     return std::nullopt;
 }
 
-Clue attribute_misread(const Failure& failure, Laboratory& lab) {
-    const Call& call = lab.scene.call;
+Clue attribute_misread(const Failure& failure, Experiments& tries) {
+    const Call& call = tries.scene.call;
     const auto right_with = [&](const std::string& name, const Value& value) {
-        Case spec = lab.scene.spec;
+        Case spec = tries.scene.spec;
         spec.attrs.erase(name);
         if (!value.is_null()) {
             spec.attrs[name] = value;
         }
-        const std::optional<Setup> setup = lab.setup_for(spec, call.dtype);
-        return setup && setup->call.attrs != call.attrs && lab.right_for(failure.slot, *setup);
+        const std::optional<Setup> setup = tries.setup_for(spec, call.dtype);
+        return setup && setup->call.attrs != call.attrs && tries.right_for(failure.slot, *setup);
     };
     for (const Attribute& attribute : call.definition->info().attributes) {
         const std::string& name = attribute.name;
@@ -188,12 +189,12 @@ Clue attribute_misread(const Failure& failure, Laboratory& lab) {
     return std::nullopt;
 }
 
-Clue operand_rearranged(const Failure& failure, Laboratory& lab) {
-    for (const Source& source : lab.sources(std::min(failure.slot.order, 1))) {
+Clue operand_rearranged(const Failure& failure, Experiments& tries) {
+    for (const Source& source : tries.sources(std::min(failure.slot.order, 1))) {
         const Shape& shape = source.operand->shape;
-        const std::vector<double> values = source.in(lab.scene.data.frame).values();
+        const std::vector<double> values = source.in(tries.scene.data.frame).values();
         const auto right_if_read = [&](const Shape& strides, Index offset) {
-            return lab.right_for(failure.slot, lab.setup().alter(source, [&](double, Index i) {
+            return tries.right_for(failure.slot, tries.setup().alter(source, [&](double, Index i) {
                 const Shape index = unravel(i, shape);
                 return values[std::inner_product(index.begin(), index.end(), strides.begin(),
                                                  offset)];
@@ -228,25 +229,25 @@ Clue operand_rearranged(const Failure& failure, Laboratory& lab) {
     return std::nullopt;
 }
 
-Clue terms_dropped(const Failure& failure, Laboratory& lab) {
+Clue terms_dropped(const Failure& failure, Experiments& tries) {
     // Where most elements are right, the place of the others says more.
     if (2 * failure.failing.size() < failure.got.size() || failure.verdict.longest_sum < 2) {
         return std::nullopt;
     }
-    std::vector<Source> sources = lab.sources(failure.slot.order);
+    std::vector<Source> sources = tries.sources(failure.slot.order);
     // The upstream gradient first: its rows are the usual way to name a gradient's terms.
-    std::rotate(sources.begin(), sources.begin() + std::ssize(lab.sources(0)), sources.end());
+    std::rotate(sources.begin(), sources.begin() + std::ssize(tries.sources(0)), sources.end());
     for (const Source& source : sources) {
         const Shape& shape = source.operand->shape;
         const Shape strides = contiguous_strides(shape);
         for (std::size_t axis = 0; axis < shape.size(); ++axis) {
             for (const Span& kept :
                  shape[axis] > 1 ? partial_loops(shape[axis]) : std::vector<Span>()) {
-                if (lab.right_for(failure.slot,
-                                  lab.setup().alter(source, [&](double value, Index i) {
-                                      const Index at = i / strides[axis] % shape[axis];
-                                      return at >= kept.begin && at < kept.end ? value : 0;
-                                  }))) {
+                if (tries.right_for(failure.slot,
+                                    tries.setup().alter(source, [&](double value, Index i) {
+                                        const Index at = i / strides[axis] % shape[axis];
+                                        return at >= kept.begin && at < kept.end ? value : 0;
+                                    }))) {
                     return dropped(source, axis, kept);
                 }
             }
@@ -255,22 +256,22 @@ Clue terms_dropped(const Failure& failure, Laboratory& lab) {
     return std::nullopt;
 }
 
-Clue overwritten(const Failure& failure, Laboratory& lab) {
-    const Call& call = lab.scene.call;
+Clue overwritten(const Failure& failure, Experiments& tries) {
+    const Call& call = tries.scene.call;
     if (!failure.gross() || failure.slot.order > 1 || has_draws(call) ||
         (failure.slot.order == 0 && !call.definition->info().multilinear)) {
         return std::nullopt;
     }
-    Case spec = lab.scene.spec;
+    Case spec = tries.scene.spec;
     spec.order = 2;
     spec.wrt.reset();
-    const std::optional<Setup> setup = lab.setup_for(spec, call.dtype);
+    const std::optional<Setup> setup = tries.setup_for(spec, call.dtype);
     const std::size_t samples = std::min<std::size_t>(failure.failing.size(), 6);
     double luck = 1;
     bool diagonal = failure.slot.order == 1 && failure.slot.shape == call.outputs[0].shape;
     for (std::size_t n = 0; setup && n < samples; ++n) {
         const Index i = failure.failing[n * failure.failing.size() / samples];
-        const std::map<Index, double> terms = terms_of(failure, lab, *setup, i);
+        const std::map<Index, double> terms = terms_of(failure, tries, *setup, i);
         const double margin = failure.budget[i] + ulp(call.dtype, failure.got[i]);
         const auto held = [&](const auto& term) {
             return std::abs(failure.got[i] - term.second) <= margin;

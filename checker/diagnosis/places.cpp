@@ -93,8 +93,8 @@ std::string what_they_hold(const Failure& failure) {
 }
 
 /// Inputs whose elements pair up with the tensor's.
-std::vector<Source> inputs_alike(const Failure& failure, const Laboratory& lab) {
-    std::vector<Source> alike = lab.sources(0);
+std::vector<Source> inputs_alike(const Failure& failure, const Experiments& tries) {
+    std::vector<Source> alike = tries.sources(0);
     std::erase_if(
         alike, [&](const Source& source) { return source.operand->shape != failure.slot.shape; });
     return alike;
@@ -102,7 +102,7 @@ std::vector<Source> inputs_alike(const Failure& failure, const Laboratory& lab) 
 
 } // namespace
 
-Clue confined(const Failure& failure, Laboratory& lab) {
+Clue confined(const Failure& failure, Experiments& tries) {
     const auto size = static_cast<double>(failure.got.size());
     const auto failed = static_cast<double>(failure.failing.size());
     const std::vector<Region> candidates = regions(failure);
@@ -122,7 +122,7 @@ Clue confined(const Failure& failure, Laboratory& lab) {
         return std::nullopt;
     }
     // Failures that the data has placed move with it.
-    const auto again = lab.failing_on_redraw(failure.slot);
+    const auto again = tries.failing_on_redraw(failure.slot);
     double repeated = 0;
     for (Index i = 0; again && i < std::ssize(*again); ++i) {
         if ((*again)[i] && !best->holds(i)) {
@@ -138,7 +138,7 @@ Clue confined(const Failure& failure, Laboratory& lab) {
                                what_they_hold(failure))};
 }
 
-Clue not_zero(const Failure& failure, Laboratory& /*lab*/) {
+Clue not_zero(const Failure& failure, Experiments& /*tries*/) {
     const auto zeros =
         static_cast<std::size_t>(std::count(failure.want.begin(), failure.want.end(), 0));
     if (!failure.gross() || failure.failing.size() < 4 || zeros == failure.want.size() ||
@@ -152,9 +152,9 @@ Clue not_zero(const Failure& failure, Laboratory& /*lab*/) {
                     failure.failing.size(), zeros)};
 }
 
-Clue input_range(const Failure& failure, Laboratory& lab) {
-    for (const Source& source : inputs_alike(failure, lab)) {
-        const std::vector<double> x = source.in(lab.scene.data.frame).values();
+Clue input_range(const Failure& failure, Experiments& tries) {
+    for (const Source& source : inputs_alike(failure, tries)) {
+        const std::vector<double> x = source.in(tries.scene.data.frame).values();
         for (const double sign : {-1.0, 1.0}) {
             const auto on_side = [sign](double value) { return sign * value > 0; };
             const auto side = static_cast<double>(std::count_if(x.begin(), x.end(), on_side));
@@ -173,9 +173,9 @@ Clue input_range(const Failure& failure, Laboratory& lab) {
     return std::nullopt;
 }
 
-Clue one_input_value(const Failure& failure, Laboratory& lab) {
-    for (const Source& source : inputs_alike(failure, lab)) {
-        const std::vector<double> x = source.in(lab.scene.data.frame).values();
+Clue one_input_value(const Failure& failure, Experiments& tries) {
+    for (const Source& source : inputs_alike(failure, tries)) {
+        const std::vector<double> x = source.in(tries.scene.data.frame).values();
         const double value = x[failure.failing.front()];
         const auto equal = static_cast<std::size_t>(std::count(x.begin(), x.end(), value));
         const bool round_number = std::round(value * 4) == value * 4 && std::abs(value) <= 32;

@@ -10,10 +10,22 @@ namespace {
 
 /// The verdict on the same data in a wider dtype, where a wrong formula stays wrong and coarse
 /// rounding goes away. None if the device cannot run that.
-std::optional<Status> in_wider_dtype(const Failure& failure, Laboratory& lab, DType wider) {
-    const std::optional<Setup> setup = lab.setup_for(lab.scene.spec, wider);
-    const auto verdict = setup ? lab.retry("wider", failure.slot, *setup) : std::nullopt;
-    return verdict ? std::optional(verdict->status) : std::nullopt;
+std::optional<Status> in_wider_dtype(const Failure& failure, Experiments& tries, DType wider) {
+    const std::optional<Setup> setup = tries.setup_for(tries.scene.spec, wider);
+    const auto verdict = setup ? tries.retry("wider", failure.slot, *setup) : std::nullopt;
+    if (!verdict) {
+        return std::nullopt;
+    }
+    // A kernel that is written for one dtype narrows other data itself, or misreads it.
+    const auto narrowed = [&](const Element& it) {
+        return round_to(failure.slot.dtype, it.got) == it.got;
+    };
+    const bool misread = !(verdict->rms_relative < 16 * failure.verdict.rms_relative) ||
+                         failed_by(*verdict, Rule::non_finite);
+    return verdict->status == Status::fail &&
+                   (misread || std::ranges::all_of(verdict->worst, narrowed))
+               ? std::nullopt
+               : std::optional(verdict->status);
 }
 
 bool representable(const Failure& failure, DType dtype) {
@@ -40,27 +52,27 @@ bool stalled(const Failure& failure, DType dtype) {
            });
 }
 
-bool passes_at(const Failure& failure, Laboratory& lab, const Precision& precision) {
-    const auto verdict = lab.judge_as(failure.slot, lab.setup(), precision);
+bool passes_at(const Failure& failure, Experiments& tries, const Precision& precision) {
+    const auto verdict = tries.judge_as(failure.slot, tries.setup(), precision);
     return verdict && verdict->status == Status::pass;
 }
 
-Clue in_16_bits(const Failure& failure, Laboratory& lab) {
-    const DType dtype = lab.scene.call.dtype;
-    const std::optional<Status> wider = in_wider_dtype(failure, lab, DType::fp32);
+Clue in_16_bits(const Failure& failure, Experiments& tries) {
+    const DType dtype = tries.scene.call.dtype;
+    const std::optional<Status> wider = in_wider_dtype(failure, tries, DType::fp32);
     if (wider == Status::fail) {
         return std::nullopt;
     }
     const char* also = wider == Status::pass ? ", and passes in fp32" : "";
     const Index terms = failure.verdict.longest_sum;
     // Without a wider run, a small slip in a formula looks like rounding too.
-    if (!wider && common_factor(failure, lab) && !stalled(failure, dtype)) {
+    if (!wider && common_factor(failure, tries) && !stalled(failure, dtype)) {
         return std::nullopt;
     }
-    Precision looser = lab.precision(failure.slot);
+    Precision looser = tries.precision(failure.slot);
     for (const Tier tier : {Tier::saved, Tier::eager}) {
         looser.tier = tier;
-        if (tier > lab.precision(failure.slot).tier && passes_at(failure, lab, looser)) {
+        if (tier > tries.precision(failure.slot).tier && passes_at(failure, tries, looser)) {
             return Finding{
                 "tier",
                 fmt::format("would pass at tier {}, where {} may be rounded to {}{}", name(tier),
@@ -70,10 +82,11 @@ Clue in_16_bits(const Failure& failure, Laboratory& lab) {
     }
     looser.tier = Tier::split;
     const bool split =
-        lab.precision(failure.slot).tier < Tier::split && passes_at(failure, lab, looser);
-    looser.tier = lab.precision(failure.slot).tier;
+        tries.precision(failure.slot).tier < Tier::split && passes_at(failure, tries, looser);
+    looser.tier = tries.precision(failure.slot).tier;
     looser.accumulator = dtype;
-    const auto narrow = terms > 2 ? lab.judge_as(failure.slot, lab.setup(), looser) : std::nullopt;
+    const auto narrow =
+        terms > 2 ? tries.judge_as(failure.slot, tries.setup(), looser) : std::nullopt;
     const bool fits =
         narrow && (narrow->status == Status::pass || (wider && narrow->status != Status::fail));
     const bool coarse = failure.verdict.rms_relative > 2 * format_of(dtype).unit_roundoff;
@@ -104,9 +117,9 @@ Clue narrower_inside(const Failure& failure, DType dtype, DType narrow) {
 
 } // namespace
 
-Clue lower_precision(const Failure& failure, Laboratory& lab) {
-    const DType dtype = lab.scene.call.dtype;
-    Precision looser = lab.precision(failure.slot);
+Clue lower_precision(const Failure& failure, Experiments& tries) {
+    const DType dtype = tries.scene.call.dtype;
+    Precision looser = tries.precision(failure.slot);
     if (looser.tolerance || !std::isfinite(failure.verdict.worst[0].budget_used)) {
         return std::nullopt;
     }
@@ -116,7 +129,7 @@ Clue lower_precision(const Failure& failure, Laboratory& lab) {
                    : std::nullopt;
     }
     if (dtype != DType::fp32) {
-        return in_16_bits(failure, lab);
+        return in_16_bits(failure, tries);
     }
     for (const DType narrow : {DType::bf16, DType::fp16}) {
         if (representable(failure, narrow) && rounded_as(failure, dtype, narrow)) {
@@ -124,8 +137,9 @@ Clue lower_precision(const Failure& failure, Laboratory& lab) {
         }
     }
     looser.operand_bits = format_of(DType::fp16).bits;
-    if (rounded_as(failure, dtype, DType::fp16) && passes_at(failure, lab, looser) &&
-        !common_factor(failure, lab) && in_wider_dtype(failure, lab, DType::fp64) != Status::fail) {
+    if (rounded_as(failure, dtype, DType::fp16) && passes_at(failure, tries, looser) &&
+        !common_factor(failure, tries) &&
+        in_wider_dtype(failure, tries, DType::fp64) != Status::fail) {
         return Finding{
             "narrow_precision",
             fmt::format("TF32 inside fp32: the relative error is {:.2g}, and it would pass with "

@@ -26,17 +26,17 @@ struct Factors {
 };
 
 std::optional<Factors> fit_factor(const Failure& failure, const std::vector<Index>& positions) {
-    const auto keenness = [&](Index i) {
+    const auto resolution = [&](Index i) {
         const double ratio = std::abs(failure.want[i]) / failure.budget[i];
         return std::isfinite(ratio) ? ratio : 0;
     };
-    const auto keenest =
+    const auto sharpest =
         std::max_element(positions.begin(), positions.end(),
-                         [&](Index a, Index b) { return keenness(a) < keenness(b); });
-    if (keenest == positions.end() || failure.got[*keenest] == 0) {
+                         [&](Index a, Index b) { return resolution(a) < resolution(b); });
+    if (sharpest == positions.end() || failure.got[*sharpest] == 0) {
         return std::nullopt;
     }
-    const double rough = failure.got[*keenest] / failure.want[*keenest];
+    const double rough = failure.got[*sharpest] / failure.want[*sharpest];
     Factors fit;
     for (const Index i : positions) {
         const double ratio = failure.got[i] / failure.want[i];
@@ -168,10 +168,10 @@ bool same_values(const Failure& failure) {
 
 } // namespace
 
-Clue all_zeros(const Failure& failure, Laboratory& lab) {
-    const std::vector<double> got = lab.scene.got[failure.slot].values();
-    if (failure.verdict.rule == "memory" ||
-        (lab.scene.oracle == nullptr && failure.verdict.rule == "repeat") ||
+Clue all_zeros(const Failure& failure, Experiments& tries) {
+    const std::vector<double> got = tries.scene.run[failure.slot].values();
+    if (failed_by(failure.verdict, Rule::memory) ||
+        (!tries.scene.oracle.is_precise() && failed_by(failure.verdict, Rule::repeat)) ||
         std::any_of(got.begin(), got.end(), [](double value) { return value != 0; })) {
         return std::nullopt;
     }
@@ -184,7 +184,7 @@ Clue all_zeros(const Failure& failure, Laboratory& lab) {
                                 : "all zeros, as if it were never computed"};
 }
 
-Clue common_factor(const Failure& failure, Laboratory& lab) {
+Clue common_factor(const Failure& failure, Experiments& tries) {
     const bool sampled = std::ssize(failure.got) < failure.verdict.elements;
     std::string subject = sampled ? fmt::format("the {} worst elements are", failure.got.size())
                                   : (failure.got.size() == 1 ? "it is" : "every element is");
@@ -197,7 +197,7 @@ Clue common_factor(const Failure& failure, Laboratory& lab) {
         }
     }
     const bool sign = fit->low <= -1 && -1 <= fit->high;
-    const std::string meaning = sign ? "" : meaning_of(*fit, failure, lab.scene.call);
+    const std::string meaning = sign ? "" : meaning_of(*fit, failure, tries.scene.call);
     // Any one number is some multiple of another.
     const bool sharp = fit->high - fit->low < 1e-4 * std::abs(fit->middle());
     if (fit->witnesses < 3 && !(sharp && (sign || !meaning.empty() || fit->witnesses == 2))) {
@@ -212,7 +212,7 @@ Clue common_factor(const Failure& failure, Laboratory& lab) {
                                                   fit->middle(), digits, meaning)};
 }
 
-Clue row_by_row(const Failure& failure, Laboratory& /*lab*/) {
+Clue row_by_row(const Failure& failure, Experiments& /*tries*/) {
     const Shape& shape = failure.slot.shape;
     const Shape strides = contiguous_strides(shape);
     for (std::size_t axis = shape.size(); axis-- > 0 && failure.gross();) {
@@ -255,8 +255,8 @@ Clue row_by_row(const Failure& failure, Laboratory& /*lab*/) {
     return std::nullopt;
 }
 
-Clue truncation(const Failure& failure, Laboratory& lab) {
-    const DType dtype = lab.scene.call.dtype;
+Clue truncation(const Failure& failure, Experiments& tries) {
+    const DType dtype = tries.scene.call.dtype;
     double total = 0;
     Index counted = 0;
     for (std::size_t i = 0; i < failure.got.size(); ++i) {
@@ -282,7 +282,7 @@ Clue truncation(const Failure& failure, Laboratory& lab) {
                     -mean, counted)};
 }
 
-Clue rearranged(const Failure& failure, Laboratory& /*lab*/) {
+Clue rearranged(const Failure& failure, Experiments& /*tries*/) {
     const Shape& shape = failure.slot.shape;
     const auto finite = [](double value) { return std::isfinite(value); };
     if (!failure.gross() || !std::all_of(failure.got.begin(), failure.got.end(), finite) ||

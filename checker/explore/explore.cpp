@@ -4,7 +4,7 @@
 #include "checker/explore/causes.hpp"
 #include "checker/explore/rng.hpp"
 #include "checker/explore/simpler.hpp"
-#include "checker/oracle/precise/precise.hpp"
+#include "checker/oracle/precise/evaluation.hpp"
 #include "spec/write.hpp"
 
 #include <fmt/core.h>
@@ -79,9 +79,9 @@ bool has_finite_outputs(const Case& spec, const Call& call) {
     if (!call.definition) {
         return true;
     }
-    PreciseOracle oracle(call, draw_data(spec, call, 0), sample_draws(call, 0));
-    return std::ranges::all_of(oracle.truths(0, {}), [](const Truth& truth) {
-        return std::ranges::all_of(truth.expected.value, [](double y) { return std::isfinite(y); });
+    const Evaluation outputs({call, draw_data(spec, call, 0), sample_draws(call, 0)}, 0, {});
+    return std::ranges::all_of(outputs.run(), [](const Acceptable& output) {
+        return std::ranges::all_of(output.bounds.value, is_finite);
     });
 }
 

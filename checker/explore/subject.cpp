@@ -1,6 +1,8 @@
 #include "checker/explore/subject.hpp"
 
+#include "checker/run/execute.hpp"
 #include "checker/run/own_ops.hpp"
+#include "checker/verdict/evidence.hpp"
 
 #include <algorithm>
 
@@ -8,11 +10,8 @@ namespace gradcheck::exploring {
 
 Result Subject::check(const Case& spec, Care care) const {
     const CheckOptions options{.oracle = oracle, .diagnose = care == Care::diagnosed};
-    if (care == Care::unconfirmed && !judge) {
-        return check_unconfirmed(spec, spec.dtypes[0], std::array{&device}, options)[0];
-    }
-    return judge ? check_with(spec, spec.dtypes[0], device, options, judge)
-                 : gradcheck::check(spec, spec.dtypes[0], device, options);
+    return check_by({own_oracle, care != Care::unconfirmed}, spec, spec.dtypes[0],
+                    std::array{&device}, options)[0];
 }
 
 bool Subject::takes(const Case& spec) const {
@@ -45,10 +44,10 @@ Symptom symptom_of(const Result& result) {
     }
     for (const TensorResult& tensor : result.tensors) {
         if (tensor.status == Status::fail) {
-            const bool by_element = tensor.rule == "element" && !tensor.worst.empty();
-            return {tensor.rule == "strides"      ? strides
-                    : tensor.rule == "non_finite" ? non_finite
-                                                  : wrong,
+            const bool by_element = failed_by(tensor, Rule::element) && !tensor.worst.empty();
+            return {failed_by(tensor, Rule::strides)      ? strides
+                    : failed_by(tensor, Rule::non_finite) ? non_finite
+                                                          : wrong,
                     tensor.name, tensor.order, by_element ? tensor.worst[0].budget_used : 0};
         }
     }

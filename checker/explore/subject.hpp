@@ -1,6 +1,6 @@
 #pragma once
 
-#include "checker/examination.hpp"
+#include "checker/checking.hpp"
 #include "checker/explore/generator.hpp"
 
 #include <gradcheck/explore.hpp>
@@ -12,7 +12,7 @@ namespace gradcheck::exploring {
 struct Subject {
     Device& device;
     Oracle oracle = Oracle::precise;
-    Judge judge; ///< If set, it takes the place of finite differences.
+    MakeOracle own_oracle; ///< If set, it takes the place of finite differences.
     std::function<bool()> interrupted;
 
     enum class Care : std::uint8_t { unconfirmed, confirmed, diagnosed };

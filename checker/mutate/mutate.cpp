@@ -134,7 +134,7 @@ class Auditor {
         const auto right = mutant_device({}, as_one_kernel(spec).op);
         devices.push_back(right.get());
         const std::vector<Result> results =
-            check_unconfirmed(as_one_kernel(spec), dtype, devices, options_);
+            check_by({.confirms = false}, as_one_kernel(spec), dtype, devices, options_);
         const auto fails = [](const Result& it) {
             return it.status == Status::fail || it.status == Status::crash;
         };

@@ -1,8 +1,13 @@
 sources += files(
+  'differences/dependence.cpp',
   'differences/differences.cpp',
   'estimated/estimated.cpp',
   'precise/confirm.cpp',
   'precise/definition.cpp',
+  'precise/evaluation.cpp',
+  'precise/leeway.cpp',
   'precise/precise.cpp',
+  'precise/ties.cpp',
+  'standard.cpp',
 )
 hot_sources += files('differences/ladder.cpp', 'differences/probe.cpp')

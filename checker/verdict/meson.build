@@ -1,9 +1,13 @@
 sources += files(
-  'exact_probes.cpp',
-  'graph_ties.cpp',
+  'conclude.cpp',
+  'evidence.cpp',
   'heat_map.cpp',
-  'non_finite.cpp',
-  'summary.cpp',
-  'ties.cpp',
+  'rules.cpp',
+  'rules/differences.cpp',
+  'rules/draw.cpp',
+  'rules/hidden_ties.cpp',
+  'rules/memory.cpp',
+  'rules/non_finite.cpp',
+  'rules/ties.cpp',
 )
-hot_sources += files('bias.cpp', 'compare.cpp')
+hot_sources += files('rules/bias.cpp', 'rules/element.cpp', 'rules/power.cpp')

@@ -59,6 +59,9 @@ Array zeros(const Array& like, const Shape& shape);
 /// value within it is right too.
 Array exact(const Array& like, const Shape& shape, std::span<const double> values,
             std::span<const double> slack = {});
+/// Any value from `low` to `high` is right, and a plain device computes `typical`.
+Array within(const Array& like, const Shape& shape, std::span<const double> typical,
+             std::span<const double> low, std::span<const double> high);
 
 // Arithmetic, with NumPy's broadcasting. Each operation rounds.
 
@@ -141,6 +144,9 @@ Array max(const Array& a, Index axis);
 struct MatmulOptions {
     bool transpose_a = false;
     bool transpose_b = false;
+    /// The terms of a sum come from rows that were computed apart, so a's errors in them have no
+    /// offset in common.
+    bool separate_rows = false;
 };
 Array matmul(const Array& a, const Array& b, MatmulOptions options = {});
 
@@ -159,6 +165,8 @@ Array stored(const Array& a);
 Array fraction_of(const Array& a, const Array& whole);
 /// A value whose error cancels from the result, such as the shift inside a softmax.
 Array error_free(const Array& a);
+/// A value whose roundings may all lean one way, as those of a long product of numbers near 1 do.
+Array leaning(const Array& a);
 /// `primary`, with the largest error of it and of the customary other formulas for it. Those run
 /// in the oracle only, and count only where they are finite.
 Array either(const Array& primary, std::initializer_list<std::function<Array()>> customary);

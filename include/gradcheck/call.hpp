@@ -114,6 +114,7 @@ struct Slot {
     std::string name;        ///< "y", "grad.x", "grad2.x", "jvp.y".
     int order = 0;
     Shape shape;
+    DType dtype = DType::fp64;
 };
 
 /// What a call yields up to `call.order`, lowest order first.

@@ -105,6 +105,9 @@ struct SecondOrder {
 struct Place {
     std::size_t input = 0;
     Index position = 0;
+    /// In a tie: the element of the first output whose upstream gradient is shared. Without it,
+    /// ties that overlap are held only to their total.
+    Index output = -1;
 };
 
 /// An op has three parts, of which the last two share no arithmetic and no indexing: its rules; its

@@ -69,8 +69,8 @@ struct TensorResult {
     Index on_kink = 0; ///< Elements for which a range of values is right.
     /// Worst first; at most 8, and 1 for a pass. Empty if nothing was compared.
     std::vector<Element> worst;
-    /// The smallest relative error of the whole tensor that would have been caught. None if the
-    /// true tensor is zero.
+    /// A relative error that would have been caught, even if only half of the rows had it. None if
+    /// the true tensor is zero.
     std::optional<double> sensitivity;
     double max_ulps = 0;     ///< The largest error, in ulps of the true value.
     double rms_relative = 0; ///< rms(got - want) / rms(want).
@@ -84,6 +84,8 @@ struct TensorResult {
     std::array<Index, histogram_edges.size() + 1> histogram{};
     std::vector<HeatMap> heat_maps; ///< For a failing tensor.
     std::vector<Finding> diagnosis;
+    /// The elements in which an error of 25% would have failed. None in a report that predates it.
+    std::optional<Index> sharp;
 };
 
 /// The verdict on one case, device and dtype.
@@ -107,6 +109,9 @@ struct Result {
     std::vector<std::string> tags;
     std::string spec; ///< The case as JSON text, with large given tensors elided.
     double seconds = 0;
+
+    /// What was left out, beside any unsupported tensors: an output, or a run that was refused.
+    std::vector<std::string> not_checked;
 };
 
 /// Whether the result makes a run exit with 1. Under `strict`, so does any tensor that is

@@ -1,5 +1,6 @@
 #include "ops/attention/attention_kernels.hpp"
 
+#include "base/array/shadow.hpp"
 #include "base/core/rounding.hpp"
 #include "ops/attention/bands.hpp"
 #include "ops/norm/exponentials.hpp"
@@ -91,11 +92,20 @@ class Block {
 
     /// p (dp - <dp, p>). Flash attention finds <dp, p> as <g, y>, from the stored output.
     [[nodiscard]] Banded score_gradient(const Array& g, const Banded& dp) {
-        const Array from_output = either(zeros(g, {g.size(0), g.size(1), 1}),
-                                         {[&] { return dot(g, saved(output()), {2}); }});
-        return bands.by_queries({p, dp, bands.cut(from_output)}, [](const Arrays& row) {
+        const bool coarse = budgets_saved_values(g);
+        const Array from_output = either(
+            zeros(g, {g.size(0), g.size(1), 1}),
+            {[&] { return dot(g, coarse ? stored(error_free(output())) : saved(output()), {2}); }});
+        return bands.by_queries({p, dp, bands.cut(from_output)}, [coarse](const Arrays& row) {
             const Array kept = saved(row[1]);
-            const Array offset = either(dot(kept, row[0], {1}), {[&] { return row[2]; }});
+            const Array weights = coarse ? stored(error_free(row[0])) : row[0];
+            Array offset = either(dot(kept, weights, {1}), {[&] { return row[2]; }});
+            if (coarse) {
+                // However the scores were rounded, p adds up to 1 until it is stored. So their
+                // errors reach the mean of dp only through its deviations from that mean.
+                const Array nothing = dot(error_free(kept) - error_free(offset), row[0], {1});
+                offset = either(error_free(offset), {[&] { return offset + nothing; }});
+            }
             return Arrays{saved(either(row[0] * (kept - offset),
                                        {[&] { return row[0] * kept - row[0] * offset; }}))};
         })[0];

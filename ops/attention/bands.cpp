@@ -110,7 +110,7 @@ Array Bands::transposed_times(const Banded& scores, const Array& a) const {
         }
         parts.push_back(rows.empty() ? zeros(a, {a.size(0), end - first, a.size(2)})
                                      : matmul(concat_boxes(weights, 1), joined(rows, 1),
-                                              {.transpose_a = true}));
+                                              {.transpose_a = true, .separate_rows = true}));
         first = end;
     }
     return joined(parts, 1);

@@ -162,6 +162,26 @@ class Graph : public Op {
         auto [grads2, jvps] = passes.double_backward(gy, v.arrays());
         return {{graph, std::move(grads2)}, std::move(jvps)};
     }
+
+    /// Behind another node, a tie's shares cannot be seen.
+    [[nodiscard]] std::vector<std::vector<Place>> ties(const Call& graph,
+                                                       const Tensors& inputs) const override {
+        if (graph.nodes.size() > 1) {
+            return {};
+        }
+        const Node& node = graph.nodes[0];
+        Tensors arguments;
+        for (const std::size_t value : node.arguments) {
+            arguments.push_back(inputs[value]);
+        }
+        auto found = node.call.definition->ties(node.call, arguments);
+        for (std::vector<Place>& tie : found) {
+            for (Place& place : tie) {
+                place.input = node.arguments[place.input];
+            }
+        }
+        return found;
+    }
 };
 
 } // namespace

@@ -20,6 +20,10 @@ Attribute reduction_attribute() {
             false,       {"mean", "sum", "none"}};
 }
 
+bool may_save_gradient(const Call& call) {
+    return format_of(call.dtype).bits < format_of(DType::fp32).bits;
+}
+
 BinaryOp::BinaryOp(Binary formulas)
     : Op({formulas.name, formulas.loss ? "loss" : "elementwise", formulas.summary, formulas.inputs,
           formulas.loss ? std::vector{reduction_attribute()} : std::vector<Attribute>{},
@@ -68,7 +72,8 @@ std::vector<std::vector<Place>> BinaryOp::ties(const Call& call, const Tensors& 
             const Index a = broadcast_source(at, call.inputs[0].shape);
             const Index b = broadcast_source(at, call.inputs[1].shape);
             if (inputs[0].at(a) == inputs[1].at(b)) {
-                pairs.push_back({{0, a}, {1, b}});
+                const Index y = ravel(at, call.outputs[0].shape);
+                pairs.push_back({{0, a, y}, {1, b, y}});
             }
         });
     }
@@ -123,11 +128,19 @@ Arrays BinaryOp::forward(const Call& call, const Named& in) const {
 }
 
 Named BinaryOp::backward(const Call& call, const Named& in, const Arrays& gy) const {
+    const auto count = static_cast<double>(averages(call) ? element_count(pieces(call)) : 1);
+    const auto gradient = [&](Binary::Weighted by, const Arrays& x) {
+        const Array plain = by(x[2], x[0], x[1]);
+        const auto from_forward = [&] {
+            return (averages(call) ? gy[0] : x[2]) *
+                   saved(by(constant(x[0], 1) / count, x[0], x[1]));
+        };
+        return formulas_.loss && may_save_gradient(call) ? either(plain, {from_forward}) : plain;
+    };
     return gradients(
         call, evaluate(call, {in[0], in[1], spread(call, gy[0])}, [&](const Arrays& x) {
-            return Arrays{
-                call.inputs[0].differentiated ? formulas_.by_a(x[2], x[0], x[1]) : Array(),
-                call.inputs[1].differentiated ? formulas_.by_b(x[2], x[0], x[1]) : Array()};
+            return Arrays{call.inputs[0].differentiated ? gradient(formulas_.by_a, x) : Array(),
+                          call.inputs[1].differentiated ? gradient(formulas_.by_b, x) : Array()};
         }));
 }
 

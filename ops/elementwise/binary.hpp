@@ -35,6 +35,10 @@ inline Array unchanged(const Array& weight, const Array& /*a*/, const Array& /*b
 /// "mean", "sum" or "none".
 Attribute reduction_attribute();
 
+/// A loss may work out its gradient in the forward pass, save it, and scale it in the backward.
+/// That costs a rounding only where storage is narrower than the accumulator.
+bool may_save_gradient(const Call& call);
+
 class BinaryOp : public Op {
   public:
     explicit BinaryOp(Binary formulas);

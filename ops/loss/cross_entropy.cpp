@@ -28,20 +28,26 @@ class Block {
                                      saved(mean(f(a), {1}) * smoothing_);
     }
 
-    /// g (p - q). A kernel may form g q first, and find g again as its sum.
-    [[nodiscard]] Array gradient(const Array& g, const Array& p) const {
-        std::vector<double> hot(p.size());
+    /// The distribution q.
+    [[nodiscard]] Array target() const {
+        std::vector<double> hot(logits_.size());
         for (const Index pick : picks_) {
             if (pick >= 0) {
                 hot[pick] = 1;
             }
         }
-        const Array one_hot = exact(logits_, p.shape(), hot);
+        const Array one_hot = exact(logits_, logits_.shape(), hot);
+        return smoothing_ == 0 ? one_hot
+                               : one_hot * (1 - constant(logits_, smoothing_)) +
+                                     constant(logits_, smoothing_) / static_cast<double>(classes_);
+    }
+
+    /// g (p - q). A kernel may form g q first, and find g again as its sum.
+    [[nodiscard]] Array gradient(const Array& g, const Array& p, const Array& q) const {
         if (smoothing_ == 0) {
-            return g * (p - one_hot);
+            return g * (p - q);
         }
-        const Array weighted = saved(g * (one_hot * (1 - constant(p, smoothing_)) +
-                                          constant(p, smoothing_) / static_cast<double>(classes_)));
+        const Array weighted = saved(g * q);
         return p * either(broadcast_to(g, ignored_.shape()), {[&] { return sum(weighted, {1}); }}) -
                weighted;
     }
@@ -131,11 +137,19 @@ class CrossEntropy : public Op {
 
     [[nodiscard]] Named backward(const Call& call, const Named& in,
                                  const Arrays& gy) const override {
+        const double count = counted_rows(call, in);
         const Arrays grads = by_rows(
             {in["logits"], column(in["target"]), spread(call, in, gy[0])}, [&](const Arrays& x) {
                 const Block block(call, x[0], x[1]);
+                const Array p = block.softmax.probabilities_from_logarithms();
+                const Array q = block.target();
+                const Array plain = block.gradient(x[2], p, q);
+                const auto from_forward = [&] {
+                    return reduction(call) == "mean" ? gy[0] * saved((p - q) / count)
+                                                     : x[2] * saved(p - q);
+                };
                 return Arrays{block.unless_ignored(
-                    block.gradient(x[2], block.softmax.probabilities_from_logarithms()))};
+                    may_save_gradient(call) ? either(plain, {from_forward}) : plain)};
             });
         return {call, {{"logits", grads[0]}}};
     }

@@ -1,5 +1,6 @@
 #include "ops/norm/exponentials.hpp"
 
+#include "base/array/shadow.hpp"
 #include "base/core/rounding.hpp"
 
 namespace gradcheck {
@@ -58,7 +59,14 @@ Array Exponentials::log_probabilities(const Array& x) const {
 }
 
 Array Exponentials::probabilities_from_logarithms() const {
-    return saved(either(powers_ / total_, {[this] { return exp(saved(log_probabilities(x_))); }}));
+    // PyTorch also stores the shifted sum and its logarithm. That is no larger an error than the
+    // logarithms' own, but a whole row shares it.
+    return saved(either(powers_ / total_, {[this] { return exp(saved(log_probabilities(x_))); },
+                                           [this] {
+                                               return is_shadow(x_) ? exp(x_ - shift_ -
+                                                                          saved(log(saved(total_))))
+                                                                    : Array();
+                                           }}));
 }
 
 Array Exponentials::log_sum() const {

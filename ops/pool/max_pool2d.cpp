@@ -22,7 +22,7 @@ class MaxPool : public Pool {
                                                        const Tensors& inputs) const override {
         std::vector<std::vector<Place>> all;
         for_each_point(pieces(call), [&](const Shape& piece) {
-            add_ties(window_of(call, piece), inputs[0], all);
+            add_ties(window_of(call, piece), inputs[0], ravel(piece, pieces(call)), all);
         });
         return all;
     }

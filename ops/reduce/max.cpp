@@ -23,7 +23,7 @@ class Max : public LaneReduction {
                                                        const Tensors& inputs) const override {
         std::vector<std::vector<Place>> all;
         for (Index lane = 0; lane < reduced_lanes(call).count(); ++lane) {
-            add_ties(positions(call, lane), inputs[0], all);
+            add_ties(positions(call, lane), inputs[0], lane, all);
         }
         return all;
     }

@@ -11,7 +11,8 @@ Array shares_of_maximum(const Array& x, std::span<const Index> sources) {
     std::vector<double> radii = x.radii();
     radii.resize(values.size());
     std::vector<double> shares(values.size());
-    std::vector<double> slack(values.size());
+    std::vector<double> least(values.size());
+    std::vector<double> most(values.size());
     const Index length = x.size(-1);
     std::vector<Index> tied;
     for (Index first = 0; first < std::ssize(values); first += length) {
@@ -29,31 +30,39 @@ Array shares_of_maximum(const Array& x, std::span<const Index> sources) {
         }
         for (const Index i : tied) {
             shares[i] = 1 / static_cast<double>(tied.size());
-            slack[i] = 1 - shares[i];
+            least[i] = tied.size() == 1 ? 1 : 0;
+            most[i] = 1;
         }
     }
-    return exact(x, x.shape(), shares, slack);
+    return within(x, x.shape(), shares, least, most);
 }
 
 Array among_tied(const Array& mean, const Array& shares, const Array& directions) {
     return narrowed(mean, [&] {
-        const std::vector<double> centres = mean.values();
         const std::vector<double> weights = shares.values();
         const std::vector<double> values = directions.values();
         std::vector<double> radii = directions.radii();
         radii.resize(values.size());
-        std::vector<double> slack(centres.size());
+        std::vector<double> typical = mean.values();
+        std::vector<double> least(typical.size(), infinity);
+        std::vector<double> most(typical.size(), -infinity);
         const Index length = shares.size(-1);
         for (Index i = 0; i < std::ssize(values); ++i) {
-            // 2^-52 is one ulp: `values` were rounded to doubles.
-            const double reach = std::abs(values[i] - centres[i / length]) + radii[i] +
-                                 0x1p-52 * std::abs(values[i]);
             if (weights[i] > 0) {
-                slack[i / length] =
-                    std::max(slack[i / length], is_finite(reach) ? reach : infinity);
+                const bool known = is_finite(values[i] + radii[i]);
+                const double reach = radii[i] + 0x1p-52 * std::abs(values[i]);
+                least[i / length] =
+                    known ? std::min(least[i / length], values[i] - reach) : -infinity;
+                most[i / length] = known ? std::max(most[i / length], values[i] + reach) : infinity;
             }
         }
-        return exact(mean, mean.shape(), centres, slack);
+        for (std::size_t i = 0; i < typical.size(); ++i) {
+            if (least[i] > most[i]) { // A window of nothing but padding.
+                least[i] = most[i] = typical[i];
+            }
+            typical[i] = std::clamp(typical[i], least[i], most[i]);
+        }
+        return within(mean, mean.shape(), typical, least, most);
     });
 }
 
@@ -68,7 +77,7 @@ Real define_maximum(const std::vector<Index>& positions, Terms& terms) {
     return largest;
 }
 
-void add_ties(const std::vector<Index>& positions, const Tensor& x,
+void add_ties(const std::vector<Index>& positions, const Tensor& x, Index output,
               std::vector<std::vector<Place>>& ties) {
     double largest = -infinity;
     std::vector<Place> tied;
@@ -82,7 +91,7 @@ void add_ties(const std::vector<Index>& positions, const Tensor& x,
             tied.clear();
         }
         if (value == largest) {
-            tied.push_back({0, position});
+            tied.push_back({0, position, output});
         }
     }
     if (tied.size() > 1) {

@@ -4,7 +4,9 @@
 namespace gradcheck {
 namespace {
 
-/// Products over a tree of halves, with no division, so that zeros need no care.
+/// Products over a tree of halves, with no division, so that zeros need no care. Their roundings do
+/// not average out: equal factors round alike, and in (1 + a)(1 - b) a tiny -ab breaks every tie
+/// downward.
 class ProductTree {
   public:
     /// A number and its derivative along a direction.
@@ -74,18 +76,18 @@ class Prod : public LaneReduction {
     }
 
     [[nodiscard]] Array value(const Call& /*call*/, const Array& x) const override {
-        return ProductTree::total(x);
+        return leaning(ProductTree::total(x));
     }
 
-    [[nodiscard]] Array gradient(const Call& /*call*/, const Array& x) const override {
-        return either(ProductTree::others({x, {}}).value,
-                      {[&x] { return saved(ProductTree::total(x)) / x; }});
+    [[nodiscard]] Array gradient(const Call& call, const Array& x) const override {
+        return either(leaning(ProductTree::others({x, {}}).value),
+                      {[&] { return saved(value(call, x)) / x; }});
     }
 
     [[nodiscard]] Array hessian_times(const Call& call, const Array& x,
                                       const Array& v) const override {
         // Differentiating y / x gives (y / x) (sum(v / x) - v / x).
-        const Array tangent = ProductTree::others({x, v}).tangent;
+        const Array tangent = leaning(ProductTree::others({x, v}).tangent);
         return either(tangent ? tangent : zeros(x, x.shape()),
                       {[&] { return gradient(call, x) * (sum(v / x, {1}) - v / x); }});
     }

@@ -76,6 +76,7 @@ function tensorView(tensor, dtype) {
     `Order ${tensor.order}`,
     tensor.oracle && (tensor.oracle === "estimated" ? "estimated budget" : `${tensor.oracle} oracle`),
     tensor.rule && `failed by the ${tensor.rule} rule`,
+    tensor.sharp > 0 && `${counted(tensor.sharp, "element")} judged sharply`,
     tensor.on_kink && `${counted(tensor.on_kink, "element")} on a kink`,
     judged && `relative RMS error ${figure(tensor.rms_relative, 2)}`,
   ];
@@ -119,6 +120,7 @@ function caseView(result) {
       // A failure's message only repeats that of its first tensor, which is open below.
       (result.status !== "fail" || details.tensors.length === 0) && html("p", {}, result.message),
       result.changes.map(({ kind, message }) => html("p", {}, changeBadge(kind), " ", message)),
+      result.status !== "pass" && details.not_checked?.map((what) => html("p", {}, `Not checked: ${what}`)),
       details.repeatable === false && html("p", {}, "A second run gave other bits."),
       details.output && html("pre", { "aria-label": "The kernel's output" }, details.output),
       details.rerun && copyable(details.rerun),

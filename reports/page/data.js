@@ -12,7 +12,7 @@ const STATUSES = {
   inconclusive: { glyph: "?", meaning: "the check was too weak to tell" },
   xfail: { glyph: "⊗", meaning: "a known failure" },
   unsupported: { glyph: "○", meaning: "the device does not run it" },
-  partial: { glyph: "◐", word: "partly checked", meaning: "passes, but some tensors went unchecked" },
+  partial: { glyph: "◐", word: "partly checked", meaning: "passes, but something went unchecked" },
   pass: { glyph: "✓", meaning: "every element is within its budget" },
 };
 const STATUS_ORDER = Object.keys(STATUSES);

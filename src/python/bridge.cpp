@@ -1,7 +1,7 @@
 // What the Python package can ask of the library. None of it is public.
 
 #include "base/core/text.hpp"
-#include "checker/examination.hpp"
+#include "checker/checking.hpp"
 #include "checker/explore/subject.hpp"
 #include "checker/oracle/estimated/estimated.hpp"
 #include "devices/isolation/isolation.hpp"
@@ -52,15 +52,16 @@ Case case_from(const Json& request, bool drawn) {
     for (const Json& input : request["inputs"]) {
         Input& added = spec.inputs.emplace_back(Input{input["name"], {}, input["is_list"]});
         for (const Json& tensor : input["tensors"]) {
-            const Tensor values = tensor_from(tensor["buffer"]);
-            TensorSpec& given = added.tensors.emplace_back(
-                TensorSpec{.shape = values.shape(), .memory = memory_from(tensor["memory"])});
-            if (!is_floating(values.dtype())) {
-                given.dtype = values.dtype();
+            const Json& buffer = tensor["buffer"];
+            TensorSpec& given = added.tensors.emplace_back(TensorSpec{
+                .shape = buffer.at(2).get<Shape>(), .memory = memory_from(tensor["memory"])});
+            if (const auto dtype = parse_dtype(buffer.at(1).get<std::string>());
+                !is_floating(*dtype)) {
+                given.dtype = dtype;
             }
             if (!drawn || given.dtype) {
                 given.source = TensorSpec::Source::given;
-                given.values = values;
+                given.values = tensor_from(buffer);
             }
         }
     }
@@ -74,48 +75,25 @@ Case case_from(const Json& request, bool drawn) {
     return spec;
 }
 
-Judge against_plain(Callback callback) {
-    return [callback](Device&, const Call& call, const Data& data, const Frame& got,
-                      std::span<const Precision> precisions, std::uint64_t seed) {
+/// None unless the request has a reference.
+MakeOracle oracle_from(const Json& request, Callback callback) {
+    if (!request["reference"]) {
+        return {};
+    }
+    const auto plain = [callback](Call call, const Frame& data, const Injection& injection) {
         CallbackDevice reference(callback, "reference");
-        Call wide = call;
-        wide.dtype = DType::fp64;
-        for (auto* operands : {&wide.inputs, &wide.outputs}) {
+        call.dtype = DType::fp64;
+        for (auto* operands : {&call.inputs, &call.outputs}) {
             for (Operand& operand : *operands) {
                 operand.dtype = is_floating(operand.dtype) ? DType::fp64 : operand.dtype;
             }
         }
-        const auto plain = [&](const Frame& frame, const Injection& injection) {
-            wide.attrs = {
-                {"seed", injection.seed >> 33U},        {"storage", injection.storage},
-                {"accumulator", injection.accumulator}, {"operands", injection.operands},
-                {"library", injection.library},         {"underflow", injection.underflow}};
-            return execute(reference, wide, frame);
-        };
-        return judge_by_estimate(plain, call, data, got, precisions, seed);
+        call.attrs = {{"seed", injection.seed >> 33U},        {"storage", injection.storage},
+                      {"accumulator", injection.accumulator}, {"operands", injection.operands},
+                      {"library", injection.library},         {"underflow", injection.underflow}};
+        return execute(reference, call, data);
     };
-}
-
-/// The caller's data passed or was inconclusive, and `drawn` did not fail. Each tensor takes the
-/// sharper of its two verdicts.
-Result sharper(Result given, const Result& drawn) {
-    for (std::size_t i = 0; i < std::min(given.tensors.size(), drawn.tensors.size()); ++i) {
-        TensorResult& ours = given.tensors[i];
-        const TensorResult& theirs = drawn.tensors[i];
-        if (theirs.status == Status::pass && ours.status == Status::inconclusive) {
-            ours = theirs;
-            ours.message = "on drawn data; the caller's own is within a budget too wide to tell";
-        } else if (theirs.status == Status::pass && ours.sensitivity && theirs.sensitivity) {
-            ours.sensitivity = std::min(ours.sensitivity, theirs.sensitivity);
-        }
-    }
-    if (given.status == Status::inconclusive &&
-        std::none_of(given.tensors.begin(), given.tensors.end(),
-                     [](const TensorResult& one) { return one.status == Status::inconclusive; })) {
-        given.status = Status::pass;
-        given.message = drawn.message;
-    }
-    return given;
+    return [plain](const Call&) { return estimated_oracle(plain); };
 }
 
 Json json_of(Result result, const Case& spec, const CheckOptions& options) {
@@ -127,23 +105,22 @@ Json json_of(Result result, const Case& spec, const CheckOptions& options) {
 
 Json check_function(const Json& request, Callback callback) {
     CallbackDevice device(callback, "device");
-    Case spec = case_from(request, false);
-    const DType dtype = spec.dtypes.front();
-    Result result = request["reference"]
-                        ? check_with(spec, dtype, device, {}, against_plain(callback))
-                        : check(spec, dtype, device);
+    const Case spec = case_from(request, false);
+    const Case other = case_from(request, true);
     const bool catalogued = find_op(spec.op) != nullptr;
     bool drawn = false;
-    if (catalogued && !reports::needs_attention(result, false)) {
-        Case other = case_from(request, true);
-        const Result second = check(other, dtype, device);
-        drawn = reports::needs_attention(second, false);
-        result = drawn ? second : sharper(result, second);
-        if (drawn) {
-            spec = std::move(other);
-        }
-    }
-    Json reply = json_of(result, spec, {.oracle = catalogued ? Oracle::precise : Oracle::fd});
+    const Method method{
+        .own_oracle = oracle_from(request, callback),
+        .further = catalogued ? &other : nullptr,
+        .on_further_failure = [&drawn] { drawn = true; },
+        .left_out =
+            [&device] {
+                return device.send("left_out", Json::object()).get<std::vector<std::string>>();
+            }};
+    const Result result =
+        check_by(method, spec, spec.dtypes.front(), std::array<Device*, 1>{&device}, {})[0];
+    Json reply = json_of(result, drawn ? other : spec,
+                         {.oracle = catalogued ? Oracle::precise : Oracle::fd});
     reply["drawn"] = drawn;
     return reply;
 }
@@ -151,13 +128,13 @@ Json check_function(const Json& request, Callback callback) {
 Json explore_function(const Json& request, Callback callback) {
     CallbackDevice device(callback, "device");
     const Case example = case_from(request, false);
-    const Exploration found = exploring::explore(
-        exploring::source_like(example),
-        {.device = device, .judge = request["reference"] ? against_plain(callback) : Judge()},
-        {.checking = {.seed = example.seed},
-         .dtypes = example.dtypes,
-         .count = request["count"],
-         .seconds = request["seconds"]});
+    const Exploration found =
+        exploring::explore(exploring::source_like(example),
+                           {.device = device, .own_oracle = oracle_from(request, callback)},
+                           {.checking = {.seed = example.seed},
+                            .dtypes = example.dtypes,
+                            .count = request["count"],
+                            .seconds = request["seconds"]});
     const CheckOptions options{.oracle = find_op(example.op) ? Oracle::precise : Oracle::fd};
     Json failures = Json::array();
     std::vector<Result> all = found.others;

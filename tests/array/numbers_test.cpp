@@ -118,7 +118,8 @@ TEST_CASE("fp32 arithmetic stays within the worst-case bound, and near the predi
     const Tensor a = drawn(DType::fp32, {130, 300}, -1, 1, 2);
     const Tensor b = drawn(DType::fp32, {130, 300}, -1, 1, 3);
     const Arithmetic& plain = Arithmetic::plain(DType::fp32);
-    const Arithmetic tracked = Arithmetic::tracked({DType::fp32, {.tier = Tier::strict}, true});
+    const Arithmetic tracked =
+        Arithmetic::tracked({DType::fp32, {.tier = Tier::strict}, Independence::known});
     for (const Formula formula : formulas) {
         const std::vector<double> got = formula(plain.load(a), plain.load(b)).values();
         const Array want = formula(tracked.load(a), tracked.load(b));
@@ -137,7 +138,7 @@ TEST_CASE("fp32 arithmetic stays within the worst-case bound, and near the predi
 }
 
 TEST_CASE("any window of a large tensor holds its elements, whatever the strides and the dtype") {
-    const Arithmetic tracked = Arithmetic::tracked({DType::fp64, {}, true});
+    const Arithmetic tracked = Arithmetic::tracked({DType::fp64, {}, Independence::known});
     for (const DType dtype : floating_dtypes) {
         const Tensor storage = drawn(dtype, {700000}, -1, 1, 3);
         for (const Shape& strides : {Shape{333, 1}, Shape{667, 2}, Shape{1, 900}, Shape{0, 3}}) {
@@ -162,7 +163,7 @@ TEST_CASE("any window of a large tensor holds its elements, whatever the strides
 }
 
 TEST_CASE("a bias adds the same errors to a large product as to some of its rows") {
-    const Arithmetic tracked = Arithmetic::tracked({DType::bf16, {}, true});
+    const Arithmetic tracked = Arithmetic::tracked({DType::bf16, {}, Independence::known});
     const Array product = matmul(tracked.load(drawn(DType::bf16, {700, 9}, -1, 1, 1)),
                                  tracked.load(drawn(DType::bf16, {9, 100}, -1, 1, 2)));
     const Array bias = tracked.load(drawn(DType::bf16, {100}, -1, 1, 3));

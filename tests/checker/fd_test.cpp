@@ -1,6 +1,3 @@
-#include "checker/oracle/differences/differences.hpp"
-#include "checker/run/execute.hpp"
-
 #include <gradcheck/check.hpp>
 
 #include <doctest/doctest.h>
@@ -67,6 +64,9 @@ class FunctionDevice : public Device {
     std::unique_ptr<Kernel> prepare(const Call&) override {
         return std::make_unique<FunctionKernel>(function_);
     }
+    std::vector<Shape> output_shapes(const Call& call) override {
+        return {{call.inputs[0].shape[0] / function_.pooled}};
+    }
 
   private:
     Function function_;
@@ -107,7 +107,6 @@ struct Setup {
     double high = 1;
     std::vector<double> first_values;
     std::uint64_t seed = 0;
-    bool drawn = false;
 };
 
 /// y, grad.x, grad2.x and jvp.y.
@@ -121,24 +120,21 @@ std::vector<TensorResult> judge(const Function& function, const Setup& setup) {
         return Tensor::from_values(setup.dtype, {size}, values);
     };
     const Index outputs = setup.size / function.pooled;
-    const auto operand = [&](const char* name, Index size) {
-        return Operand{name, name, false, setup.dtype, {size}, Operand::Role::data, true};
+    const auto given = [](const Tensor& values) {
+        return TensorSpec{
+            .shape = values.shape(), .source = TensorSpec::Source::given, .values = values};
     };
-    Call call{.op = "f", .dtype = setup.dtype, .order = setup.order};
-    call.inputs = {operand("x", setup.size)};
-    call.outputs = {operand("y", outputs)};
-    if (setup.drawn) {
-        call.outputs[0].draw = Draw{};
-    }
-    Data data;
-    data.frame.inputs = {uniform(setup.size, setup.low, setup.high)};
-    data.frame.inputs[0].write(0, setup.first_values);
-    data.frame.grad_outputs = {uniform(outputs, -1, 1)};
-    data.frame.directions = {uniform(setup.size, -1, 1)};
+    const Tensor x = uniform(setup.size, setup.low, setup.high);
+    x.write(0, setup.first_values);
+    Case spec{.id = "f",
+              .op = "f",
+              .inputs = {{"x", {given(x)}}},
+              .order = setup.order,
+              .seed = setup.seed};
+    spec.grad_outputs["y"] = given(uniform(outputs, -1, 1));
+    spec.directions["x"] = given(uniform(setup.size, -1, 1));
     FunctionDevice device(function);
-    const std::vector precisions(3, precision_for({}, "f", setup.dtype, 0));
-    return judge_by_fd(device, call, data, execute(device, call, data.frame).frame, precisions,
-                       setup.seed);
+    return check(spec, setup.dtype, device, {.diagnose = false}).tensors;
 }
 
 double tanh_slope(double x) { return 1 - (std::tanh(x) * std::tanh(x)); }
@@ -162,12 +158,15 @@ Function pooled(Function function, Index terms) {
 const Function logarithm{[](double x) { return std::log(x); }, [](double x) { return 1 / x; },
                          [](double x) { return -1 / (x * x); }};
 
-void expect_derivatives(const std::vector<TensorResult>& results, bool conclusive) {
+/// Each derivative passes. Unless it has to be `sharp`, one that would miss 25% is inconclusive.
+void expect_derivatives(const std::vector<TensorResult>& results, bool sharp) {
     for (std::size_t i = 1; i < results.size(); ++i) {
         const TensorResult& result = results[i];
-        INFO(result.name, ": ", std::string(name(result.status)), ": ", result.message);
-        CHECK((result.status == Status::pass ||
-               (!conclusive && result.status == Status::inconclusive)));
+        INFO(result.name, ": ", result.message);
+        const bool too_coarse =
+            result.sensitivity > 0.25 ||
+            (!result.sensitivity && result.message.starts_with("finite differences"));
+        CHECK(result.status == (!sharp && too_coarse ? Status::inconclusive : Status::pass));
     }
 }
 
@@ -190,11 +189,15 @@ constexpr int seeds = 2;
 } // namespace
 
 TEST_CASE("outputs are unsupported and drawn calls inconclusive") {
-    const auto results = judge(scaled_tanh(), {.drawn = true});
+    const Case spec{.id = "drawn",
+                    .op = "dropout",
+                    .inputs = {{"x", {{.shape = {24}}}}},
+                    .attrs = {{"training", true}}};
+    const auto results = check(spec, DType::fp32, *cpu_device(), {.oracle = Oracle::fd}).tensors;
     CHECK(results[0].status == Status::unsupported);
     CHECK(results[0].oracle == "fd");
-    CHECK(results[1].status == Status::inconclusive);
-    CHECK(results[1].message.find("draws") != std::string::npos);
+    CHECK(results[2].status == Status::inconclusive);
+    CHECK(results[2].message.find("draws") != std::string::npos);
 }
 
 TEST_CASE("a smooth function passes, and fails when it is off by the stated sensitivity") {
@@ -219,7 +222,7 @@ TEST_CASE("kinks raise no alarm, near the point or on it") {
             for (const double slope : {0.0, 0.2}) {
                 INFO("kink ", kink, " slope ", slope);
                 const auto results = judge(bent(kink, slope, slope), setup);
-                expect_derivatives(results, setup.dtype != DType::bf16 || kink == 0);
+                expect_derivatives(results, setup.dtype != DType::bf16);
                 CHECK(results[1].on_kink > 0);
                 expect_derivatives(judge(bent(kink, slope, 1), setup), wide(setup.dtype));
                 expect_derivatives(judge(pooled(bent(kink, slope, 1), setup.size), setup), false);
@@ -247,7 +250,7 @@ TEST_CASE("a pole and the edge of a domain raise no alarm, and hide no fault") {
     for_all_setups(seeds, [](Setup setup) {
         setup.low = 0;
         setup.first_values = {1e-2, 3e-3, setup.dtype == DType::fp16 ? 1e-2 : 1e-9};
-        expect_derivatives(judge(logarithm, setup), wide(setup.dtype));
+        expect_derivatives(judge(logarithm, setup), setup.dtype == DType::fp64);
         expect_derivatives(judge(pooled(logarithm, setup.size), setup), false);
         Function wrong = logarithm;
         wrong.first = [](double x) { return 2 / x; };
@@ -269,6 +272,37 @@ TEST_CASE("rounding inside the function is measured") {
 TEST_CASE("a function that is flat to the dtype cannot pass a gradient that it cannot see") {
     const Setup saturated{.dtype = DType::bf16, .order = 1, .low = 9, .high = 10};
     CHECK(judge(scaled_tanh(3), saturated)[1].status == Status::inconclusive);
+}
+
+TEST_CASE("differences that drown do not confirm a zero, but those of a flat function do") {
+    const auto zero_for = [](const Scalar& f, DType dtype, Index size) {
+        return judge({f, [](double) { return 0.0; }}, {dtype, size, 1})[1].status;
+    };
+    for (const Index size : {24, 600}) {
+        for (const DType dtype : floating_dtypes) {
+            INFO(std::string(name(dtype)), " size ", size);
+            const double faint = format_of(dtype).unit_roundoff;
+            CHECK(zero_for([=](double x) { return 8 + faint * x; }, dtype, size) ==
+                  Status::inconclusive);
+            CHECK(zero_for([=](double x) { return 8 + faint * std::sin(x); }, dtype, size) ==
+                  Status::inconclusive);
+            CHECK(zero_for([](double) { return 8.0; }, dtype, size) == Status::pass);
+            CHECK(zero_for([](double x) { return std::max(x, 3.0); }, dtype, size) == Status::pass);
+        }
+    }
+}
+
+TEST_CASE("a result that is not finite excuses no NaN in an element that it does not read") {
+    for (const Index size : {24, 600}) {
+        const Setup setup{.size = size, .order = 1, .low = 0.5, .first_values = {0, 0.75}};
+        const TensorResult right = judge(logarithm, setup)[1];
+        CHECK(right.status == Status::pass);
+        CHECK(right.compared == size - 1);
+        Function wrong = logarithm;
+        wrong.first = [](double x) { return x == 0.75 ? std::nan("") : 1 / x; };
+        CHECK(judge(wrong, setup)[1].status == Status::fail);
+        CHECK(judge(pooled(wrong, 2), setup)[1].status == Status::inconclusive);
+    }
 }
 
 TEST_CASE("power does not fade with size") {

@@ -34,6 +34,36 @@ TEST_CASE("a gradient may overflow where the output does, and nowhere else") {
     CHECK(with(1, INFINITY) == Status::fail);
 }
 
+TEST_CASE("an overflow excuses only the derivatives that are formed from it") {
+    const auto quotient = [](const std::string& gradient) {
+        return recorded(
+            R"("op": "div", "dtypes": ["fp16"], "inputs": {"a": {"values": [60000, 1]}, )"
+            R"("b": {"values": [0.5, 1]}}, "grad_outputs": {"y": {"constant": 0.125}}, )"
+            R"("recorded": {)" +
+            gradient + "}");
+    };
+    CHECK(quotient(R"("grad.b": {"values": ["-inf", -0.125]})") == Status::pass);
+    CHECK(quotient(R"("grad.b": {"values": ["nan", -0.125]})") == Status::fail);
+    CHECK(quotient(R"("grad.a": {"values": ["inf", 0.125]})") == Status::fail);
+    CHECK(recorded(R"("op": "var", "dtypes": ["fp16"], "inputs": {"x": {"values": [-400, 400]}}, )"
+                   R"("grad_outputs": {"y": {"constant": 1}}, )"
+                   R"("recorded": {"grad.x": {"values": ["-inf", "inf"]}})") == Status::fail);
+}
+
+TEST_CASE("a pole that no kink masks excuses nothing, in a graph as in an op") {
+    const auto gradient = [](const std::string& values) {
+        return recorded(
+            R"("dtypes": ["fp32"], "inputs": {"x": {"values": [0, 1]}}, "graph": [)"
+            R"({"op": "log", "inputs": {"x": "x"}, "as": "h"}, )"
+            R"({"op": "neg", "inputs": {"x": "h"}, "as": "y"}], )"
+            R"("grad_outputs": {"y": {"constant": 1}}, "recorded": {"grad.x": {"values": )" +
+            values + "}}");
+    };
+    CHECK(gradient(R"(["-inf", -1])") == Status::pass);
+    CHECK(gradient("[-7, -1]") == Status::fail);
+    CHECK(gradient(R"(["nan", -1])") == Status::fail);
+}
+
 TEST_CASE("a partial sum that overflows is never a pass, and fails below the split tier") {
     const auto overflowing = [](const std::string& values, Tier tier) {
         const Case spec =
@@ -104,11 +134,41 @@ TEST_CASE("no tied maximum takes a negative share") {
     CHECK(shared("[1, 1, -0.5, -0.5]") == Status::fail);
 }
 
+TEST_CASE("nor does one in windows that overlap") {
+    // Two windows: the first three inputs, and the last three.
+    const auto shared = [](const std::string& upstream, const std::string& shares) {
+        return recorded(
+            R"("op": "max_pool2d", "dtypes": ["fp32"], "attrs": {"kernel": [1, 3], "stride": 2}, )"
+            R"("inputs": {"x": {"shape": [1, 1, 1, 5], "constant": 0}}, )"
+            R"("grad_outputs": {"y": {"values": )" +
+            upstream + R"(}}, "recorded": {"grad.x": {"values": )" + shares + "}}");
+    };
+    CHECK(shared("[1, 1]", "[0, 0, 2, 0, 0]") == Status::pass);
+    CHECK(shared("[1, 1]", "[0.5, 0.25, 0.5, 0, 0.75]") == Status::pass);
+    CHECK(shared("[1, 1]", "[1, 0.25, -0.25, 0.5, 0.5]") == Status::fail);
+    CHECK(shared("[1, 1]", "[1, 1, 0, 0, 0]") == Status::fail);
+    CHECK(shared("[1, -2]", "[0, 0, -1, 0, 0]") == Status::pass);
+    CHECK(shared("[1, -2]", "[0.5, 0, 0, -1, -0.5]") == Status::pass);
+    CHECK(shared("[1, -2]", "[1, 1, -2, -1, 0]") == Status::fail);
+}
+
+TEST_CASE("the jvp of a tie lies between its directions") {
+    const auto jvp = [](const std::string& value) {
+        return recorded(
+            R"("op": "max", "dtypes": ["fp32"], "inputs": {"x": {"values": [1, 1, 1]}}, )"
+            R"("directions": {"x": {"values": [1, 1, 4]}}, "recorded": {"jvp.y": {"values": )" +
+            value + "}}");
+    };
+    CHECK(jvp("1") == Status::pass);
+    CHECK(jvp("4") == Status::pass);
+    CHECK(jvp("0.5") == Status::fail);
+}
+
 TEST_CASE("a value that overflows between two nodes fails neither, and hides no other element") {
     const Case spec = case_of(
         R"("inputs": {"x": {"values": [1, 2, 12]}}, "graph": [)"
         R"({"op": "exp", "inputs": {"x": "x"}, "as": "h"}, {"op": "log", "inputs": {"x": "h"}, "as": "y"}])");
-    CHECK(check(spec, DType::bf16, *cpu_device()).status != Status::fail);
+    CHECK(check(spec, DType::bf16, *cpu_device()).status == Status::pass);
     CHECK(check(spec, DType::fp16, *cpu_device()).status == Status::inconclusive);
     for (const double wrong : {3.0, std::nan("")}) {
         CHECK(check_tampered(spec, DType::fp16, [wrong](int pass, const Call& call, Frame& frame) {
@@ -132,7 +192,7 @@ TEST_CASE("a kink may mask the infinite slope of a pole behind it, or multiply i
                               })
             .status;
     };
-    CHECK(with_zeros(0) != Status::fail);
+    CHECK(with_zeros(0) == Status::inconclusive);
     CHECK(with_zeros(2) == Status::inconclusive);
     CHECK(with_zeros(3) == Status::fail);
 }

@@ -119,8 +119,15 @@ TEST_CASE("inside a graph, too, the shares of a tie must add up") {
             INFO(keys, name(dtype));
             for (std::uint64_t seed = 0; seed < 3; ++seed) {
                 for (const Sharing& share : right_ways) {
-                    CHECK(check_tampered(case_of(keys), dtype, sharing(share), {.seed = seed})
-                              .status != Status::fail);
+                    const Result result =
+                        check_tampered(case_of(keys), dtype, sharing(share), {.seed = seed});
+                    CHECK(tensor_of(result, "y").status == Status::pass);
+                    for (const TensorResult& tensor : result.tensors) {
+                        // The range of the shares may be too wide a part of a derivative.
+                        CHECK(tensor.compared == tensor.elements);
+                        CHECK(tensor.status ==
+                              (tensor.sensitivity > 0.25 ? Status::inconclusive : Status::pass));
+                    }
                 }
             }
             for (const Sharing& share : {whole, nothing, one_whole, one_equal}) {

@@ -213,7 +213,35 @@ TEST_CASE("a device that misbehaves on the probes alone") {
                 throw Unsupported("no");
             }
         });
-    CHECK(refused.status == Status::inconclusive);
+    CHECK(refused.status == Status::pass);
+    CHECK(refused.message.find("not checked: the exact probes") != std::string::npos);
+}
+
+TEST_CASE("a device that refuses a rerun loses that check aloud") {
+    struct Strided : Tampered {
+        using Tampered::Tampered;
+        [[nodiscard]] Support supports(const Call& /*call*/) override { return {2, "", true}; }
+    };
+    const Case spec = case_of(R"("op": "tanh", "order": 1, "inputs": {"x": {"shape": [4, 5]}})");
+    Strided dense([](int pass, const Call&, Frame& frame) {
+        if (pass == 1 && !frame.inputs[0].is_contiguous()) {
+            throw Unsupported("gaps");
+        }
+    });
+    const Result strided = check(spec, DType::fp32, dense);
+    CHECK(strided.status == Status::pass);
+    CHECK(strided.not_checked ==
+          std::vector<std::string>{
+              "a run on non-contiguous tensors (the device refused its backward pass: gaps)"});
+    int runs = 0;
+    const Result once = check_tampered(spec, DType::fp32, [&runs](int pass, const Call&, Frame&) {
+        if (pass == 0 && ++runs > 1) {
+            throw Unsupported("busy");
+        }
+    });
+    CHECK(once.message.ends_with(
+        "not checked: a second run (the device refused its forward pass: busy)"));
+    CHECK_FALSE(once.repeatable.has_value());
 }
 
 TEST_CASE("an upstream gradient for an output that the device's own op lacks is refused") {
@@ -271,6 +299,18 @@ TEST_CASE("a bias that every element's budget admits") {
                        }
                    },
                    {DType::bf16});
+}
+
+TEST_CASE("a product of many numbers near 1 is right, and not once it is 1% off") {
+    for (const std::string data : {R"("uniform": [0.9999, 1.0001])", R"("constant": 1.00001)"}) {
+        require_caught(
+            R"("op": "prod", "order": 1, "inputs": {"x": {"shape": [30000], )" + data + "}}", "y",
+            "element",
+            [](int pass, const Call&, Frame& frame) {
+                map_values(frame.outputs[0], [pass](double y) { return pass == 0 ? 1.01 * y : y; });
+            },
+            {DType::fp64, DType::fp32});
+    }
 }
 
 TEST_CASE("an rrelu backward that draws new noise") {
@@ -391,7 +431,7 @@ TEST_CASE("a bug in an op's analytic kernels is the checker's own error, at any 
             check(case_of(R"("op": "cube", "inputs": {"x": {"shape": )" + shape + "}}"),
                   DType::fp32, *cpu_device());
         CHECK(result.checker_error);
-        CHECK(result.status != Status::pass);
+        CHECK(result.status == Status::inconclusive);
     }
 }
 

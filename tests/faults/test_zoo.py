@@ -14,6 +14,19 @@ ESCAPES = {
     "attention.flash_logsumexp_of_masked_row": ["fp32", "bf16"],
     "gelu.mistyped_constant": ["bf16"],
 }
+# Cases whose data swamps some tensor in some dtype, even in a correct kernel.
+TOO_BLUNT = [
+    "attention.flash_logsumexp_of_masked_row",
+    "gelu.mistyped_constant",
+    "layer_norm.mean_saved_in_storage_type",
+    "layer_norm.one_pass",
+    "softmax.max_not_subtracted",
+    "softmax.max_starts_at_zero",
+    "softmax.storage_accumulator",
+    "softplus.unguarded_exp",
+    "softplus.unguarded_second_order",
+    "var.one_pass",
+]
 
 
 @pytest.mark.parametrize("fault", zoo.FAULTS, ids=lambda fault: fault.name)
@@ -27,10 +40,13 @@ def test_a_fault_is_caught_and_not_misnamed(fault):
 
 
 @pytest.mark.parametrize("kernel", zoo.CORRECT)
-def test_a_correct_kernel_does_not_fail(kernel):
+def test_a_correct_kernel_passes(kernel):
     results = zoo.run_correct(kernel)
-    assert [r["message"] for r in results if r["status"] in zoo.FAILING] == []
-    assert any(result["status"] == "pass" for result in results)
+    others = {
+        (r["case"], r["status"]) for r in results if r["status"] not in ("pass", "unsupported")
+    }
+    assert others <= {(f"faulty/{case}", "inconclusive") for case in TOO_BLUNT}
+    assert sum(result["status"] == "pass" for result in results) > len(others)
 
 
 @pytest.mark.parametrize(
@@ -50,7 +66,7 @@ def test_a_serial_sum_may_drift(tmp_path, op, inputs):
     spec = tmp_path / "serial.json"
     spec.write_text(json.dumps({"cases": [case]}))
     results = zoo.run(f"{op}.plain", spec)
-    assert [result["status"] in ("pass", "inconclusive") for result in results] == [True, True]
+    assert [result["status"] for result in results] == ["pass", "pass"]
 
 
 @pytest.mark.parametrize("name", [name for name in ESCAPES if not name.startswith("attention")])

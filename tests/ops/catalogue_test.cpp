@@ -4,7 +4,7 @@
 #include "base/array/passes.hpp"
 #include "checker/data/inputs.hpp"
 #include "checker/oracle/precise/definition.hpp"
-#include "checker/oracle/precise/precise.hpp"
+#include "checker/oracle/precise/evaluation.hpp"
 #include "tests/support/tampered.hpp"
 
 #include <doctest/doctest.h>
@@ -122,17 +122,16 @@ TEST_CASE("both passes at once give the values and budgets of one after the othe
         }
         ++shortcuts;
         const Precision precision = precision_for({}, call.op, call.dtype, 0);
-        PreciseOracle together(call, data);
-        together.prepare(std::array{precision, precision}, false);
-        PreciseOracle apart(call, data);
+        const Evaluation apart({call, data}, 0, precision);
+        const auto together = apart.run_with_gradients().value();
         for (const int order : {0, 1}) {
-            const std::vector<Truth>& got = together.truths(order, precision);
-            const std::vector<Truth>& want = apart.truths(order, precision);
+            const std::vector<Acceptable>& got = together.at(order);
+            const std::vector<Acceptable> want = apart.of_order(order).run();
             REQUIRE(got.size() == want.size());
             for (std::size_t i = 0; i < want.size(); ++i) {
-                CHECK(std::ranges::equal(got[i].expected.value, want[i].expected.value));
-                CHECK(std::ranges::equal(got[i].expected.worst, want[i].expected.worst));
-                CHECK(std::ranges::equal(got[i].expected.variance, want[i].expected.variance));
+                CHECK(std::ranges::equal(got[i].bounds.value, want[i].bounds.value));
+                CHECK(std::ranges::equal(got[i].bounds.worst, want[i].bounds.worst));
+                CHECK(std::ranges::equal(got[i].bounds.variance, want[i].bounds.variance));
             }
         }
     });
@@ -160,7 +159,7 @@ TEST_CASE("the cpu kernels pass, and fail when any one order is 5% off") {
                 // row.
                 const Result by_default = check_tampered(spec, dtype, too_large);
                 if (spec.op == "attention" && dtype == DType::bf16 && order == 2 &&
-                    by_default.status != Status::fail) {
+                    by_default.status == Status::pass) {
                     CHECK(tensor_of(by_default, "jvp.y").sensitivity > 0.04);
                 } else {
                     CHECK(by_default.status == Status::fail);
@@ -189,8 +188,12 @@ TEST_CASE("the cpu kernels stay finite and accurate at large magnitudes") {
                 x.second = magnitude;
                 const Result result = check(spec, dtype, *cpu_device());
                 INFO(name(dtype), " at ", magnitude, ": ", result.message);
-                CHECK(result.status != Status::fail);
-                CHECK_FALSE(result.checker_error);
+                // Rounding may swamp such data, but no element may leave its budget.
+                REQUIRE_FALSE(result.tensors.empty());
+                for (const TensorResult& tensor : result.tensors) {
+                    const bool swamped = tensor.message.find("rounding") != std::string::npos;
+                    CHECK(tensor.status == (swamped ? Status::inconclusive : Status::pass));
+                }
             }
         }
     });

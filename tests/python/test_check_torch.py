@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import runpy
 import traceback
 
@@ -58,7 +59,9 @@ def test_one_percent_shows_on_a_large_tensor(form, dtype):
 def test_second_order(form, dtype):
     x = torch.randn(6, 8, dtype=dtype)
     options = {"order": 2, "policy": "eager", **form}
-    assert "fail" not in statuses(gradcheck.check(torch.tanh, (x,), **options)).values()
+    right = statuses(gradcheck.check(torch.tanh, (x,), **options))
+    second = "inconclusive" if (form, dtype) == ({}, torch.bfloat16) else "pass"
+    assert [right[name] for name in ("grad.x", "grad2.x", "jvp.y")] == ["pass", second, "pass"]
     lacks_term = tanh_with(lambda ctx, g: g * (1 - ctx.saved_tensors[0].detach() ** 2))
     found = statuses(gradcheck.check(lacks_term, (x,), **options))
     assert (found["grad.x"], found["grad2.x"]) == ("pass", "fail")
@@ -95,7 +98,11 @@ def test_several_inputs_and_outputs(dtype, reference):
     result = gradcheck.check(block, inputs, reference=reference, order=2)
     names = "y[0] y[1] grad.x grad.w grad2.x grad2.w jvp.y[0] jvp.y[1]".split()
     assert list(statuses(result)) == names
-    assert result.ok if dtype.itemsize > 2 else result.status in ("pass", "inconclusive"), result
+    for tensor in result.tensors:
+        swamped = dtype.itemsize == 2 and re.search("too (large|coarse)", tensor.message)
+        judged = "unsupported" if tensor.order == 0 and not reference else "pass"
+        assert tensor.status == ("inconclusive" if swamped else judged), result
+    assert result["grad.x"].compared == 30
 
 
 @every_dtype

@@ -7,11 +7,13 @@
 namespace gradcheck::fd {
 
 double Noise::rounding(double size) const {
-    return (0.3 * ulp(format, size)) + (2 * inner * std::max(size, typical));
+    return (rounding_deviation * ulp(format, size)) + (2 * inner * std::max(size, typical));
 }
 
+// Cancellation may cost half the digits, but hardly more in a function that is of any use.
 double Noise::share() const { return std::max(8 * roundoff(), std::sqrt(roundoff()) / 4); }
 
+// Hidden terms and underflow each get a few roundings of either side of a second difference.
 double Noise::ceiling(double size) const {
     return (share() * std::max(size, typical)) + (16 * roundoff() * hidden) + (4 * format.smallest);
 }
@@ -66,7 +68,8 @@ void Ladder::fit(Track& track, double step) const {
     const double residual = std::max(bend, std::abs(kink));
     const bool first = track.fits++ == 0;
 
-    // Truncation shrinks 32-fold with the step and a kink 2-fold, but rounding stays.
+    // Truncation shrinks 32-fold with the step and a kink 2-fold, but rounding stays. So 0.6
+    // lies just above what any feature of the function can leave.
     if (!first && residual > 0.6 * track.last_residual && residual <= noise_.ceiling(centre)) {
         track.noise = std::max(track.noise, residual);
     }

@@ -12,6 +12,9 @@ namespace gradcheck::fd {
 /// A value may lie this many estimated errors from a finite difference.
 inline constexpr double error_factor = 4;
 
+/// Of a rounding, in ulps: that of a uniform error, 1 / sqrt(12), rounded up.
+inline constexpr double rounding_deviation = 0.3;
+
 /// What is known of a function's rounding before it is probed.
 struct Noise {
     Format format;      ///< Of its results.

@@ -130,7 +130,9 @@ Probe::Probe(Device& device, const Call& call, const Frame& data, const Frame& g
                            typical_size(data.grad_outputs, call.outputs)
                      : 0};
     const double roundoff = noise_.roundoff();
-    largest_step_ = binade(2.8 * std::pow(roundoff, 0.14));
+    // Extrapolation from steps 4h, 2h and h leaves h^6 of truncation and u / h of rounding, which
+    // balance at h = u^(1/7). Below 4u a step is a few ulps, and all rounding.
+    largest_step_ = binade(4 * std::pow(roundoff, 1.0 / 7));
     smallest_step_ = 4 * roundoff;
 
     kernel_->run(0, frame_);
@@ -144,7 +146,8 @@ Probe::Probe(Device& device, const Call& call, const Frame& data, const Frame& g
         gradient_ = gradient_for(weights_);
     }
 
-    // An element of the gradient sums about `terms` products, which each tier may round more.
+    // An element of the gradient sums about `terms` products of a few roundings each. By tier, it
+    // may also pass through storage: a saved value, each operation, and partial sums besides.
     const double terms = static_cast<double>(centre_.size()) / static_cast<double>(point_.size());
     constexpr std::array storage_roundings{0.0, 1.0, 2.0, 4.0};
     gradient_roundoff_ =
@@ -173,6 +176,7 @@ void Probe::measure_gradient_noise() {
         }
         recent = {std::move(recent[1]), std::move(recent[2]), frame[slot_].values()};
         for (std::size_t i = 0; i < recent[0].size(); ++i) {
+            // With weights 1, -2 and 1, it is sqrt(6) deviations: about 3 for the largest of four.
             const double difference = std::abs(recent[0][i] - (2 * recent[1][i]) + recent[2][i]);
             // Anything far beyond rounding is a kink or a fault.
             const double most =
@@ -246,7 +250,7 @@ double Probe::gradient_error(double value, Index position) const {
     const double flushed = precision_.flush_to_zero ? noise_.format.smallest_normal : 0;
     const Tolerance plain = precision_.tolerance.value_or(Tolerance{});
     const double modelled =
-        (0.3 * spacing) + (gradient_roundoff_ * std::max(size, typical_gradient_));
+        (rounding_deviation * spacing) + (gradient_roundoff_ * std::max(size, typical_gradient_));
     return std::max(modelled, gradient_noise_[position]) + flushed +
            ((plain.atol + (plain.rtol * size) + (plain.ulp * spacing)) / error_factor);
 }
@@ -297,14 +301,16 @@ Measurement Probe::element(Index position, double stride, int patience) {
         const Ladder::Side above = side(step, above_);
         ladder.descend(step, above, side(-step, below_));
     }
-    Measurement measured = weigh(ladder.slopes(), weights_, first_step, false);
+    const std::vector<Slope> slopes = ladder.slopes();
+    Measurement measured = weigh(slopes, weights_, first_step, false);
     measured.got = gradient_[position];
     measured.error += gradient_error(measured.got, position);
-    // A gradient may overflow, or be NaN because a result elsewhere is.
-    const bool excused =
-        !is_finite(measured.got) &&
-        (!results_finite_ || std::abs(measured.want) + measured.budget() > noise_.format.largest);
-    if (excused || first_step == 0) {
+    if (!is_finite(measured.got) && !results_finite_) {
+        measured.standing = standing_of_non_finite(position, !slopes.empty());
+    }
+    const bool overflows = std::isinf(measured.got) && measured.got * measured.want > 0 &&
+                           std::abs(measured.want) + measured.budget() > noise_.format.largest;
+    if (overflows || first_step == 0 || measured.standing != Measurement::Standing::judged) {
         measured.error = infinity;
     }
     return measured;

@@ -16,6 +16,14 @@ struct Measurement {
     double slack = 0; ///< On a kink, half the range of right values.
     Index kinks = 0;  ///< Results that have a kink, a jump or a domain edge within the steps.
 
+    /// Of a derivative that is not finite, where some result is not either.
+    enum class Standing : std::uint8_t {
+        judged,         ///< No such result reads its element, so they excuse nothing.
+        undecided,      ///< One does or may, and zero times infinity is a matter of convention.
+        outside_domain, ///< It makes them so, and no other reads it: there is no derivative.
+    };
+    Standing standing = Standing::judged;
+
     [[nodiscard]] double budget() const { return (error_factor * error) + slack; }
     [[nodiscard]] bool resolved() const;
     [[nodiscard]] bool disagrees() const;
@@ -59,7 +67,12 @@ class Probe {
     /// A `patient` measurement takes more steps, to learn the rounding noise.
     Measurement along(const Direction& direction, bool patient = false);
 
+    /// Whether a slope along these elements could hide in the rounding of most results that read
+    /// them, so that finding none says nothing.
+    bool drowns(const std::vector<bool>& elements);
+
   private:
+    Measurement::Standing standing_of_non_finite(Index position, bool moves_results);
     Measurement element(Index position, double stride, int patience);
     [[nodiscard]] Tensor& variable();
     void evaluate(const Tensor& at, std::vector<double>& results);

@@ -2,7 +2,6 @@
 
 #include "base/core/random.hpp"
 #include "base/core/rounding.hpp"
-#include "checker/verdict/compare.hpp"
 
 #include <algorithm>
 
@@ -97,59 +96,80 @@ struct Estimate {
     }
 };
 
+class EstimatedOracle final : public OracleInterface {
+  public:
+    explicit EstimatedOracle(PlainFunction plain) : plain_(std::move(plain)) {}
+
+    [[nodiscard]] std::string_view name() const override { return "estimated"; }
+
+    Expectation expect(const Question& question, int order) override {
+        if (question.call.order > estimated_order_) {
+            estimate(question);
+        }
+        Expectation expected = blank_expectation(question, order);
+        for (Acceptable& tensor : expected.tensors) {
+            tensor.precision.tier = Tier::eager;
+            const auto found = std::ranges::find(estimates_, tensor.slot.name,
+                                                 [](const Estimate& it) { return it.slot.name; });
+            if (found == estimates_.end()) {
+                tensor.obstacle = {"the reference: " + refusal_, true};
+            } else {
+                tensor.bounds = {
+                    .value = found->value, .worst = found->spread, .slack = found->slack};
+            }
+        }
+        return expected;
+    }
+
+  private:
+    /// Leaves half of each budget in `spread`, as Bounds::worst has it.
+    void estimate(const Question& question) {
+        const Call& call = question.call;
+        const Precision& precision = question.standard.precisions.front();
+        const Frame wide = widened(question.data.frame);
+        const Execution truth = plain_(call, wide, {});
+        refusal_ = truth.reason;
+        estimated_order_ = call.order;
+        estimates_.clear();
+        for (const Slot& slot : slots(up_to_order(call, truth.order))) {
+            const std::vector<double> zeros(element_count(slot.shape));
+            estimates_.push_back({slot, truth.frame[slot].values(), zeros, zeros});
+        }
+
+        const Format& format = format_of(call.dtype);
+        const double gain = std::max(1.0, smallest_noise / format.unit_roundoff);
+        for (int sample = 0; sample < samples + kink_samples; ++sample) {
+            const bool for_kinks = sample >= samples;
+            const Execution noisy =
+                plain_(call, for_kinks ? nudged(wide, call, sample) : wide,
+                       injection_for(call.dtype, precision, for_kinks ? gain * kink_gain : gain,
+                                     substream(question.seed, sample)));
+            for (Estimate& estimate : estimates_) {
+                for_kinks ? estimate.add_kink_sample(noisy.frame)
+                          : estimate.add_sample(noisy.frame);
+            }
+        }
+
+        // In fp64 the plain function's own error is as large as the kernel's.
+        const double budget = deviations / gain * (call.dtype == DType::fp64 ? std::sqrt(2.0) : 1);
+        for (Estimate& estimate : estimates_) {
+            const bool flushes = question.standard.precisions[estimate.slot.order].flush_to_zero;
+            for (double& spread : estimate.spread) {
+                spread = ((spread * budget) + (flushes ? format.smallest_normal : 0)) / 2;
+            }
+        }
+    }
+
+    PlainFunction plain_;
+    int estimated_order_ = -1;
+    std::vector<Estimate> estimates_;
+    std::string refusal_;
+};
+
 } // namespace
 
-std::vector<TensorResult> judge_by_estimate(const PlainFunction& plain, const Call& call,
-                                            const Data& data, const Frame& got,
-                                            std::span<const Precision> precisions,
-                                            std::uint64_t seed) {
-    const Frame wide = widened(data.frame);
-    const Execution truth = plain(wide, {});
-    std::vector<Estimate> estimates;
-    for (const Slot& slot : slots(call)) {
-        const bool known = slot.order <= truth.order && got[slot];
-        const std::vector<double> zeros(known ? element_count(slot.shape) : 0);
-        estimates.push_back({slot, known ? truth.frame[slot].values() : zeros, zeros, zeros});
-    }
-
-    const double gain = std::max(1.0, smallest_noise / format_of(call.dtype).unit_roundoff);
-    for (int sample = 0; sample < samples + kink_samples; ++sample) {
-        const bool for_kinks = sample >= samples;
-        const Execution noisy =
-            plain(for_kinks ? nudged(wide, call, sample) : wide,
-                  injection_for(call.dtype, precisions.front(), for_kinks ? gain * kink_gain : gain,
-                                substream(seed, sample)));
-        for (Estimate& estimate : estimates) {
-            for_kinks ? estimate.add_kink_sample(noisy.frame) : estimate.add_sample(noisy.frame);
-        }
-    }
-
-    // In fp64 the plain function's own error is as large as the kernel's.
-    const double budget = deviations / gain * (call.dtype == DType::fp64 ? std::sqrt(2.0) : 1);
-    std::vector<TensorResult> results;
-    for (auto& [slot, value, spread, slack] : estimates) {
-        Precision precision = precisions[slot.order];
-        precision.tier = Tier::eager;
-        TensorResult result{.name = slot.name,
-                            .order = slot.order,
-                            .status = Status::unsupported,
-                            .message = "the reference: " + truth.reason,
-                            .precision = precision,
-                            .shape = slot.shape,
-                            .elements = element_count(slot.shape)};
-        if (slot.order <= truth.order && got[slot]) {
-            const double flushed =
-                precision.flush_to_zero ? format_of(call.dtype).smallest_normal : 0;
-            for (double& half_budget : spread) {
-                half_budget = ((half_budget * budget) + flushed) / 2;
-            }
-            result = judge_elements(slot, got[slot],
-                                    {.value = value, .worst = spread, .slack = slack}, precision);
-        }
-        result.oracle = "estimated";
-        results.push_back(std::move(result));
-    }
-    return results;
+std::unique_ptr<OracleInterface> estimated_oracle(PlainFunction plain) {
+    return std::make_unique<EstimatedOracle>(std::move(plain));
 }
 
 } // namespace gradcheck

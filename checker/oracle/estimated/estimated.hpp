@@ -1,12 +1,7 @@
 #pragma once
 
-#include "checker/data/inputs.hpp"
+#include "checker/oracle/oracle.hpp"
 #include "checker/run/execute.hpp"
-
-#include <gradcheck/result.hpp>
-
-#include <functional>
-#include <span>
 
 namespace gradcheck {
 
@@ -22,13 +17,10 @@ struct Injection {
 };
 
 /// Runs a plain function and its derivatives on fp64 data.
-using PlainFunction = std::function<Execution(const Frame& data, const Injection& injection)>;
+using PlainFunction =
+    std::function<Execution(const Call& call, const Frame& data, const Injection& injection)>;
 
-/// Judges `got` against a plain function, within 8 deviations of what injected noise does to it:
-/// one result for each of `slots(call)`. `precisions` is by order.
-std::vector<TensorResult> judge_by_estimate(const PlainFunction& plain, const Call& call,
-                                            const Data& data, const Frame& got,
-                                            std::span<const Precision> precisions,
-                                            std::uint64_t seed);
+/// A plain function is the truth, within 8 deviations of what injected noise does to it.
+std::unique_ptr<OracleInterface> estimated_oracle(PlainFunction plain);
 
 } // namespace gradcheck

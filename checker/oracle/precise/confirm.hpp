@@ -1,20 +1,13 @@
 #pragma once
 
-#include "base/scalar/double_double.hpp"
-#include "checker/oracle/precise/precise.hpp"
-
-#include <stdexcept>
+#include "checker/oracle/oracle.hpp"
+#include "checker/oracle/precise/evaluation.hpp"
 
 // The precise oracle's values come from the analytic kernels. Here they are held to the op's
-// definition at 50 digits, in the same run and at a bounded cost.
+// definition at 50 digits, in the same run and at a bounded cost. A disagreement throws
+// OracleFault.
 
 namespace gradcheck {
-
-/// The analytic kernels and the definition disagree: a fault of the checker, not of the device.
-class OracleFault : public std::runtime_error {
-  public:
-    using std::runtime_error::runtime_error;
-};
 
 struct Confirmation {
     struct Sample {
@@ -27,23 +20,25 @@ struct Confirmation {
     std::vector<Sample> samples; ///< Otherwise, what a few of them must be.
 };
 
-/// Confirms every element of a small case, or else of a shrunken copy. `precisions` is by order,
-/// and says how many orders there are. Throws OracleFault, as do the others.
-Confirmation confirm_oracle(const Case& spec, PreciseOracle& oracle,
-                            std::span<const Precision> precisions, bool fused);
+/// The problem's tensors of one order.
+using TensorsOf = std::function<std::vector<Acceptable>(int order)>;
 
-/// Holds one of that oracle's tensors to the samples.
-void confirm_samples(const Confirmation& confirmation, const PreciseOracle& oracle,
-                     const Truth& truth);
+/// Confirms every element of a small case up to `order`, or else of a shrunken copy. Then
+/// tensors(0) is called beside that serial work, for a caller that keeps what it finds.
+Confirmation confirm_kernels(const Case& spec, const Evaluation::Problem& problem,
+                             const Standard& standard, int order, const TensorsOf& tensors);
+
+/// Holds one of that problem's tensors to the samples.
+void confirm_samples(const Confirmation& confirmation, const Evaluation::Problem& problem,
+                     const Acceptable& tensor);
 
 /// Confirms one element. Returns false if that would take more than a few seconds.
-bool confirm_element(const PreciseOracle& oracle, const Truth& truth, Index position);
+bool confirm_element(const Evaluation::Problem& problem, const Acceptable& tensor, Index position);
 
-/// Those of these elements to which the definition may give a finite value. It is asked about the
-/// first, and in as much time again about 64 others, evenly spread. None unless the first is
-/// finite.
-std::vector<Index> possibly_finite(const PreciseOracle& oracle, const Truth& truth,
-                                   std::vector<Index> positions);
+/// What the definition gives at the first of these positions, and in as much time again at 64
+/// others, evenly spread. Nothing for the rest.
+std::vector<std::optional<double>> define_some(const Evaluation::Problem& problem, const Slot& slot,
+                                               std::span<const Index> positions);
 
 /// Of the inputs, upstream gradients and directions.
 bool all_finite(const Frame& frame);

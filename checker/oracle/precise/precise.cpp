@@ -1,118 +1,184 @@
 #include "checker/oracle/precise/precise.hpp"
 
-#include "base/array/body.hpp"
-#include "base/array/passes.hpp"
+#include "checker/oracle/precise/confirm.hpp"
+#include "checker/oracle/precise/ties.hpp"
+
+#include <gradcheck/result.hpp>
 
 #include <algorithm>
+#include <list>
+#include <numbers>
 
 namespace gradcheck {
 namespace {
 
-Truth truth_of(const Slot& slot, const Array& array, bool statistical, bool exact_kinks) {
-    Truth truth{slot, {.statistical = statistical, .exact_kinks = exact_kinks}, {}, array};
-    if (!array) {
-        return truth;
+/// With 12 stretched shadows, a right kernel passes 6 of their deviations once in 16,000 tensors
+/// even if the rule's other terms are all zero. 4 aligned ones try each of up to three formulas.
+constexpr int aligned_shadows = 4;
+constexpr int stretched_shadows = 12;
+
+Shadow nth_shadow(int index) {
+    const auto number = static_cast<std::size_t>(index);
+    if (index < aligned_shadows) {
+        return {.rounds_scalars = index != 2, .rounds_reciprocals = index >= 2, .formula = number};
     }
-    const Body& body = array.body();
-    if (body.size != element_count(slot.shape)) {
-        throw std::logic_error("a kernel returned " + to_string(body.shape) + " for " + slot.name +
-                               to_string(slot.shape));
-    }
-    const auto span = [&](const Plane& plane) {
-        return std::span<const double>(elements(plane), plane ? body.size : 0);
-    };
-    truth.expected = {span(body.value), span(body.low), span(body.worst), span(body.variance),
-                      span(body.slack), statistical,    exact_kinks};
-    truth.lineage = body.lineage;
-    return truth;
+    // Spread over a binade by the golden ratio, which keeps any two grids far from a simple ratio.
+    const double place = std::fmod(index * std::numbers::phi, 1.0);
+    return {.stretch = 0.7 * (1 + place), .formula = number};
 }
 
-std::vector<Truth> truths_of(const Call& call, int order, const Arithmetic& arithmetic,
-                             const Arrays& arrays) {
-    const bool statistical = arithmetic.model && arithmetic.model->statistical;
-    std::vector<Truth> truths;
-    for (const Slot& slot : slots_of_order(call, order)) {
-        truths.push_back(truth_of(slot, arrays[truths.size()], statistical, call.nodes.empty()));
+Shadows shadows_of(const Evaluation& evaluation, const std::vector<Acceptable>& tensors) {
+    const bool stores =
+        evaluation.model().saved.unit > 0 ||
+        (evaluation.model().stage.unit > 0 &&
+         std::ranges::any_of(tensors, [](const auto& it) { return it.lineage.staged; }));
+    if (!stores) {
+        return {.remainder = [tensors] { return tensors; }};
     }
-    return truths;
+    return {aligned_shadows, aligned_shadows + stretched_shadows,
+            [evaluation](int index) { return evaluation.as_shadow(nth_shadow(index)).run(); },
+            [evaluation] { return evaluation.without_storage().run(); }};
 }
+
+class PreciseOracle final : public OracleInterface {
+  public:
+    PreciseOracle(Call call, bool confirms)
+        : call_(std::move(call)), confirmed_order_(confirms ? -1 : call_.order),
+          confirmation_{.whole = !confirms} {}
+
+    [[nodiscard]] std::string_view name() const override {
+        return gradcheck::name(Oracle::precise);
+    }
+    [[nodiscard]] bool is_precise() const override { return true; }
+
+    Expectation expect(const Question& question, int order) override {
+        if (order == 0 || !problem_) {
+            pose(question);
+        }
+        if (!problem_) {
+            return blank_expectation(question, order,
+                                     Obstacle{"the results do not show what the device drew"});
+        }
+        Expectation expected{tensors(question.standard, order), problem_->draws};
+        std::erase_if(expected.draws, [order](const Drawn&) { return order > 0; });
+        if (order > confirmed_order_) {
+            for (const Acceptable& tensor : expected.tensors) {
+                confirm_samples(confirmation_, *problem_, tensor);
+            }
+            confirmed_order_ = order;
+        }
+        const Evaluation evaluation = evaluation_of(question.standard, order);
+        expected.shadows = shadows_of(evaluation, expected.tensors);
+        if (order == 1) {
+            expected.ties = [evaluation] { return ties_of(evaluation); };
+        }
+        return expected;
+    }
+
+    std::string confirm(const Acceptable& acceptable, Index position) override {
+        return confirmation_.whole || confirm_element(*problem_, acceptable, position)
+                   ? ""
+                   : " (the worst is too costly to confirm at 50 digits; a smaller copy of the "
+                     "case was)";
+    }
+
+    void forget(int order) override {
+        known_.remove_if([order](const Known& pass) { return pass.order <= order; });
+    }
+
+  private:
+    struct Known {
+        int order;
+        Precision precision;
+        bool fused;
+        std::vector<Acceptable> tensors;
+    };
+
+    /// What the device drew is part of the problem, so a random op's is new for each run.
+    void pose(const Question& question) {
+        if (!problem_ || has_draws(call_)) {
+            known_.clear();
+            auto draws = read_draws(call_, question.run);
+            problem_ = draws ? std::make_shared<const Evaluation::Problem>(
+                                   Evaluation::Problem{call_, question.data, std::move(*draws)})
+                             : nullptr;
+            confirmation_.samples.clear();
+        }
+        const Standard& standard = question.standard;
+        if (problem_ && question.call.order > confirmed_order_) {
+            confirmed_order_ = -1;
+            confirmation_ = confirm_kernels(
+                question.spec, *problem_, standard, question.call.order,
+                [&](int order) { return tensors(standard, order, question.call.order > 0); });
+        }
+    }
+
+    [[nodiscard]] Evaluation evaluation_of(const Standard& standard, int order) const {
+        return {problem_, order, standard.precisions[order], standard.fused};
+    }
+
+    /// Kept for other runs and devices. Order 1 may come with order 0, if it will be wanted.
+    const std::vector<Acceptable>& tensors(const Standard& standard, int order,
+                                           bool gradients_follow = false) {
+        const Precision& precision = standard.precisions[order];
+        const auto found = std::ranges::find_if(known_, [&](const Known& pass) {
+            return pass.order == order && pass.precision == precision &&
+                   pass.fused == standard.fused;
+        });
+        if (found != known_.end()) {
+            return found->tensors;
+        }
+        const auto keep = [&](int of_order, std::vector<Acceptable> tensors) -> const auto& {
+            return known_
+                .emplace_back(Known{of_order, precision, standard.fused, std::move(tensors)})
+                .tensors;
+        };
+        if (order == 0 && gradients_follow && standard.precisions[1] == precision) {
+            if (auto both = evaluation_of(standard, 1).run_with_gradients()) {
+                keep(1, std::move(both->at(1)));
+                return keep(0, std::move(both->at(0)));
+            }
+        }
+        return keep(order, evaluation_of(standard, order).run());
+    }
+
+    Call call_;
+    std::shared_ptr<const Evaluation::Problem> problem_;
+    std::list<Known> known_;
+    int confirmed_order_;
+    Confirmation confirmation_;
+};
 
 } // namespace
 
-PreciseOracle::PreciseOracle(Call call, Data data, std::vector<Drawn> draws)
-    : call_(std::move(call)), data_(std::move(data)), draws_(std::move(draws)) {}
-
-const PreciseOracle::Pass* PreciseOracle::find(int order, const Precision& precision,
-                                               bool fused) const {
-    const auto found = std::ranges::find_if(passes_, [&](const Pass& known) {
-        return known.order == order && known.precision == precision && known.fused == fused;
-    });
-    return found == passes_.end() ? nullptr : &*found;
+std::unique_ptr<OracleInterface> precise_oracle(const Call& call, bool confirms) {
+    return std::make_unique<PreciseOracle>(call, confirms);
 }
 
-PreciseOracle::Pass PreciseOracle::start(int order, const Precision& precision, bool fused) const {
-    return {order, precision, fused,
-            std::make_shared<const Arithmetic>(
-                Arithmetic::tracked({call_.dtype, precision, data_.independent.at(order), fused}))};
-}
-
-const std::vector<Truth>& PreciseOracle::truths(int order, const Precision& precision, bool fused) {
-    if (const Pass* known = find(order, precision, fused)) {
-        return known->truths;
-    }
-    Pass pass = start(order, precision, fused);
-    pass.truths = evaluate(*pass.arithmetic, order, data_.frame.directions);
-    return passes_.emplace_back(std::move(pass)).truths;
-}
-
-void PreciseOracle::prepare(std::span<const Precision> precisions, bool fused) {
-    const bool one_model = precisions.size() > 1 && precisions[0] == precisions[1] &&
-                           data_.independent.at(0) == data_.independent.at(1);
-    if (one_model && find(0, precisions[0], fused) == nullptr &&
-        find(1, precisions[1], fused) == nullptr) {
-        Pass pass = start(0, precisions[0], fused);
-        const Arithmetic& arithmetic = *pass.arithmetic;
-        if (const auto both =
-                run_both_passes(arithmetic, call_, data_.frame, load_draws(arithmetic))) {
-            for (const int order : {0, 1}) {
-                pass.order = order;
-                pass.truths = truths_of(call_, order, arithmetic, both->at(order));
-                passes_.push_back(pass);
-            }
+Frame precise_results(const Case& spec, const Call& call, const Data& data,
+                      std::vector<Drawn> draws) {
+    const auto problem = std::make_shared<const Evaluation::Problem>(
+        Evaluation::Problem{call, data, std::move(draws)});
+    const Standard standard = standard_for(spec, call, tier_policy(Tier::strict), {}, true);
+    const auto evaluate = [&](int order) {
+        return Evaluation(problem, order, standard.precisions[order], true)
+            .choosing(Choice::even)
+            .run();
+    };
+    const Confirmation confirmation =
+        confirm_kernels(spec, *problem, standard, call.order, evaluate);
+    Frame frame = data.frame;
+    frame.outputs = frame.jvps = Tensors(call.outputs.size());
+    frame.grads = frame.grads2 = Tensors(call.inputs.size());
+    for (int order = 0; order <= call.order; ++order) {
+        for (const Acceptable& tensor : evaluate(order)) {
+            confirm_samples(confirmation, *problem, tensor);
+            const Slot& slot = tensor.slot;
+            place_of(slot, call, frame) =
+                tensor.bounds.value.empty()
+                    ? Tensor::filled(DType::fp64, slot.shape, 0)
+                    : Tensor::from_values(DType::fp64, slot.shape, tensor.bounds.value);
         }
-    }
-    truths(0, precisions[0], fused);
-}
-
-void PreciseOracle::forget(int order) {
-    passes_.remove_if([order](const Pass& pass) { return pass.order <= order; });
-}
-
-Arrays PreciseOracle::load_draws(const Arithmetic& arithmetic) const {
-    Arrays draws;
-    for (const Drawn& drawn : draws_) {
-        const Array like = arithmetic.load(drawn.values);
-        const Array known =
-            drawn.slack.empty() ? like : exact(like, like.shape(), like.values(), drawn.slack);
-        draws.push_back(drawn.rounded ? stored(known) : known);
-    }
-    return draws;
-}
-
-std::vector<Truth> PreciseOracle::evaluate(const Arithmetic& arithmetic, int order,
-                                           const Tensors& directions) const {
-    Call call = call_;
-    call.order = std::max(call.order, order);
-    Frame frame = data_.frame;
-    frame.directions = directions;
-    return truths_of(call, order, arithmetic,
-                     run_kernels(arithmetic, call, order, frame, load_draws(arithmetic)));
-}
-
-Frame PreciseOracle::frame_with_draws() const {
-    Frame frame = data_.frame;
-    for (const Drawn& drawn : draws_) {
-        frame.inputs.push_back(drawn.values);
     }
     return frame;
 }

@@ -17,13 +17,14 @@ Array add_whole(const Array& product, const Array& addend, Index terms) {
     const Array start = broadcast_to(addend, result.shape);
     const TrackedView view(total.body());
     set_errors(result, {},
-               [x = *view, b = elements(start.body().value), model = *model, terms](Index i) {
+               [x = *view, b = elements(start.body().value), model = *model, terms,
+                copies = product.body().lineage.copies](Index i) {
                    // Every partial sum holds the whole addend, which adds b (S + b) to their mean
                    // square.
                    const double square = std::abs(b[i] * x.v[i]);
-                   return x.errors(i) +
-                          model.accumulation(
-                              {static_cast<double>(terms), 0, std::abs(b[i]), square}, false);
+                   return x.errors(i) + model.accumulation({static_cast<double>(terms), 0,
+                                                            std::abs(b[i]), square, copies},
+                                                           false);
                });
     return finish(std::move(result));
 }
@@ -48,6 +49,9 @@ Array saved(const Array& a) {
     if (model == nullptr) {
         return a;
     }
+    if (has_sites(a, Shadow::Sites::outputs)) {
+        return with_overflowed_outputs(a);
+    }
     // What is exact is a constant, or else an input that already lies in storage.
     const double* v = elements(a.body().value);
     const bool in_storage = !a.body().worst && (a.size() != 1 || round_to(model->dtype, *v) == *v);
@@ -65,6 +69,9 @@ Array staged(const Array& a) {
     }
     const ErrorModel& model = *a.body().model();
     Body result = rounded(a, model.stage).body();
+    result.lineage.staged = true;
+    result.lineage.staged_slack = result.slack != nullptr;
+    result.awaits_rounding = has_sites(a, Shadow::Sites::stages);
     const auto overflows = [limit = model.stage_limit](double v) {
         return (std::abs(v) > limit) & is_finite(v);
     };
@@ -105,9 +112,32 @@ Array error_free(const Array& a) {
     return finish(std::move(result));
 }
 
+Array leaning(const Array& a) {
+    if (!a || !a.body().worst) {
+        return a;
+    }
+    Body result = a.body();
+    const TrackedView view(a.body());
+    set_errors(result, {}, [x = *view](Index i) {
+        return Errors{x.e[i], std::max(x.s[i], x.e[i] * x.e[i] / 64)};
+    });
+    double errors = 0;
+    double values = 0;
+    for (Index i = 0; i < result.size; ++i) {
+        const double share = (*view).e[i] / std::abs((*view).v[i]);
+        errors += is_finite(share) ? share : 0;
+        values += is_finite(share) ? 1 : 0;
+    }
+    result.lineage.common_error += errors / std::max(values, 1.0) / 2;
+    return finish(std::move(result));
+}
+
 Array either(const Array& primary, std::initializer_list<std::function<Array()>> customary) {
     if (!primary || primary.body().model() == nullptr) {
         return primary;
+    }
+    if (primary.body().arithmetic->shadow) {
+        return chosen_in_shadow(primary, customary);
     }
     Body result = primary.body();
     for (const auto& formula : customary) {
@@ -116,6 +146,8 @@ Array either(const Array& primary, std::initializer_list<std::function<Array()>>
             continue;
         }
         result.lineage.adds_stored_sums |= other.body().lineage.adds_stored_sums;
+        result.lineage.common_error =
+            std::max(result.lineage.common_error, other.body().lineage.common_error);
         const Body known = result;
         const TrackedView first(known);
         const TrackedView second(other.body());
@@ -138,14 +170,22 @@ Array narrowed(const Array& a, const std::function<Array()>& tighter) {
     Body result = a.body();
     const Array other = broadcast_to(tighter(), result.shape);
     const TrackedView view(other.body());
-    result.slack = tabulate(result.size, [v = elements(result.value), k = elements(result.slack),
-                                          y = *view, model = *result.model()](Index i) {
-        const double apart = std::abs(y.v[i] - v[i]) + 0x1p-52 * std::abs(v[i]);
+    const Body wide = result;
+    const double* k = elements(wide.slack);
+    const Plane reach = tabulate(result.size, [y = *view, model = *result.model()](Index i) {
         // Shares that are stored no longer add up exactly.
-        const double reach = (y.radius(i, false) + apart) * (1 + 4 * model.storage.unit) +
-                             2 * model.saved.unit * std::abs(v[i]);
-        return pick(reach < k[i], reach, k[i]);
+        return (y.radius(i, false) + 0x1p-51 * std::abs(y.v[i])) * (1 + 4 * model.storage.unit) +
+               2 * model.saved.unit * (std::abs(y.v[i]) + y.k[i]);
     });
+    const auto is_tighter = [k, reach = elements(reach)](Index i) { return reach[i] < k[i]; };
+    const auto either_plane = [&](const Plane& tight, const Plane& loose) {
+        return tabulate(result.size, [=, x = elements(tight), y = elements(loose)](Index i) {
+            return pick(is_tighter(i), x[i], y[i]);
+        });
+    };
+    result.slack = either_plane(reach, wide.slack);
+    result.value = either_plane(other.body().value, wide.value);
+    result.low = wide.low ? either_plane(other.body().low, wide.low) : nullptr;
     return finish(std::move(result));
 }
 

@@ -67,7 +67,7 @@ Array exact(const Array& like, const Shape& shape, std::span<const double> value
             std::span<const double> slack) {
     Body body = Body::blank(*like.body().arithmetic, shape);
     body.lineage.repeats = true;
-    const bool largest = body.model() != nullptr && body.model()->takes_largest;
+    const bool largest = body.model() != nullptr && body.model()->choice == Choice::largest;
     with_number(body, [&]<class T>(T) {
         each(body.size, [to = Numbers<T>(body), from = values.data()](Index i) {
             to.set(i, static_cast<T>(from[i]));
@@ -81,6 +81,27 @@ Array exact(const Array& like, const Shape& shape, std::span<const double> value
         set_slack(body, {}, [from = slack.data()](Index i) { return from[i]; });
     }
     return finish(std::move(body));
+}
+
+Array within(const Array& like, const Shape& shape, std::span<const double> typical,
+             std::span<const double> low, std::span<const double> high) {
+    const ErrorModel* model = like.body().model();
+    if (model == nullptr) {
+        return exact(like, shape, typical);
+    }
+    std::vector<double> values(typical.begin(), typical.end());
+    std::vector<double> slack(values.size());
+    for (std::size_t i = 0; i < values.size(); ++i) {
+        if (low[i] == high[i]) {
+            continue;
+        }
+        if (const double middle = low[i] / 2 + high[i] / 2;
+            model->choice != Choice::even && is_finite(middle)) {
+            values[i] = middle;
+        }
+        slack[i] = std::max(high[i] - values[i], values[i] - low[i]);
+    }
+    return exact(like, shape, values, slack);
 }
 
 Array zeros(const Array& like, const Shape& shape) {

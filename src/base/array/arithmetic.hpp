@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/array/error_model.hpp"
+#include "base/array/shadow.hpp"
 
 #include <gradcheck/array.hpp>
 
@@ -13,6 +14,7 @@ struct Arithmetic {
     enum class Number : std::uint8_t { fp32, fp64, double_double };
     Number number = Number::fp64;
     std::optional<ErrorModel> model; ///< Errors are tracked if there is one.
+    std::optional<Shadow> shadow;    ///< Needs a model.
 
     /// What a device computes in: fp64 for fp64, otherwise fp32.
     static const Arithmetic& plain(DType dtype);

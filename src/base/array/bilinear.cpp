@@ -1,7 +1,7 @@
 #include "base/array/bilinear.hpp"
 
-#include "base/array/body.hpp"
 #include "base/array/gemm.hpp"
+#include "base/array/pattern.hpp"
 
 #include <algorithm>
 #include <mutex>
@@ -111,7 +111,8 @@ class Estimate {
 
 /// Adds to e and s what the errors of `own` bring, with `other` as the second factor.
 template <class Apply>
-void inherit(const Factor& own, const Factor& other, bool first, Apply apply, Body& result) {
+void inherit(const Factor& own, const Factor& other, bool first, Apply apply, double copies,
+             bool may_share_offset, Body& result) {
     if (own.largest_worst == 0) {
         return; // An input, or one scaled by a power of two.
     }
@@ -136,7 +137,7 @@ void inherit(const Factor& own, const Factor& other, bool first, Apply apply, Bo
           Operand{other_size,
                   other.largest_value * other.largest_value + cross * other.largest_variance,
                   [=](Index i) { return y.v[i] * y.v[i] + cross * y.s[i]; }})
-        .each_element(size, [s](Index i, double term) { s[i] += term; });
+        .each_element(size, [s, copies](Index i, double term) { s[i] += term * (1 + copies); });
     // An error that the elements share, as a common factor or a common offset, does not average
     // out.
     const Plane shared = allocate(size * sizeof(double));
@@ -147,7 +148,7 @@ void inherit(const Factor& own, const Factor& other, bool first, Apply apply, Bo
     const auto add_larger = [s, factor = elements(shared)](Index i, double term) {
         s[i] += std::max(factor[i], term * term);
     };
-    if (!own.has_negatives) {
+    if (!own.has_negatives || !may_share_offset) {
         each(size, [add_larger](Index i) { add_larger(i, 0); });
     } else {
         apply(Operand{own_size, largest_deviation, [x](Index i) { return std::sqrt(x.s[i]); }},
@@ -176,8 +177,15 @@ void track(const Bilinear& map, const Factor& a, const Factor& b, Body& result) 
     double* s = elements(result.variance);
     const double* v = elements(result.value);
     const bool repeated = a.body.lineage.repeats && b.body.lineage.repeats;
+    const Pattern pattern =
+        model.measures_patterns
+            ? pattern_of_products({a.body, map.summed_axes[0]}, {b.body, map.summed_axes[1]},
+                                  map.terms, model.accumulator.unit)
+            : Pattern{};
+    result.lineage.copies = std::max(result.lineage.copies, pattern.copies);
     const auto set = [=](Index i, double magnitude, double square_sum) {
-        const Errors errors = model.accumulation({n, v[i], magnitude, square_sum}, repeated);
+        const Errors errors = model.accumulation(
+            {n, v[i], magnitude, square_sum, pattern.copies, pattern.stray}, repeated);
         e[i] = errors.worst;
         s[i] = errors.variance;
     };
@@ -195,13 +203,14 @@ void track(const Bilinear& map, const Factor& a, const Factor& b, Body& result) 
             set(i, m, s[i]);
         });
     }
-    inherit(a, b, true, in_order, result);
-    inherit(b, a, false, swapped, result);
+    inherit(a, b, true, in_order, pattern.copies, !map.separate_rows, result);
+    inherit(b, a, false, swapped, pattern.copies, true, result);
     each(size, [=, last = model.after_sum()](Index i) {
         const Errors errors = last(v[i], {e[i], s[i]});
         e[i] = errors.worst;
         s[i] = errors.variance;
     });
+    result.awaits_rounding = is_shadowed(result, model.after_sum());
     if (!a.body.slack && !b.body.slack) {
         return;
     }
@@ -301,7 +310,10 @@ Array matmul(const Array& a, const Array& b, MatmulOptions options) {
             }
         });
     };
-    return contract({shape, k, apply}, a, b);
+    Bilinear product(shape, k, apply);
+    product.summed_axes = {options.transpose_a ? -2 : -1, options.transpose_b ? -1 : -2};
+    product.separate_rows = options.separate_rows;
+    return contract(product, a, b);
 }
 
 } // namespace gradcheck

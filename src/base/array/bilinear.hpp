@@ -4,7 +4,9 @@
 
 #include <gradcheck/array.hpp>
 
+#include <array>
 #include <functional>
+#include <optional>
 
 namespace gradcheck {
 
@@ -24,6 +26,9 @@ struct Bilinear {
     Apply<float> on_floats;
     Apply<double> on_doubles;
     Apply<DoubleDouble> on_double_doubles;
+    /// Of each operand, the axis that the sums run along, if there is just one.
+    std::array<std::optional<Index>, 2> summed_axes;
+    bool separate_rows = false; ///< As in MatmulOptions.
 };
 
 /// Absent if an operand is.

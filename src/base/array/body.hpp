@@ -40,6 +40,8 @@ struct Array::Body {
     Plane variance; ///< Null exactly if `worst` is.
     Plane slack;    ///< Half the range of right values, downstream of a kink.
     Lineage lineage;
+    /// In a shadow: `finish` has yet to round the values to storage.
+    bool awaits_rounding = false;
     /// If set, there are no planes: Array::body() gives the body that has them.
     std::shared_ptr<Deferred> deferred;
 
@@ -64,7 +66,34 @@ struct Array::Body {
 
 using Body = Array::Body;
 
-inline Array finish(Body body) { return Array(std::make_shared<const Body>(std::move(body))); }
+/// Replaces the values of a shadow's body by what storage keeps of them.
+void round_in_shadow(Body& body);
+/// Replaces a scalar quotient by the product with a rounded reciprocal.
+void divide_in_shadow(Body& quotient, const Body& dividend, const Body& divisor);
+
+inline Array finish(Body body) {
+    if (body.awaits_rounding) {
+        round_in_shadow(body);
+    }
+    return Array(std::make_shared<const Body>(std::move(body)));
+}
+
+inline bool has_sites(const Array& a, Shadow::Sites sites) {
+    const auto& shadow = a.body().arithmetic->shadow;
+    return shadow && shadow->sites == sites;
+}
+
+/// `saved` and `either`, as a shadow has them.
+Array with_overflowed_outputs(const Array& a);
+Array chosen_in_shadow(const Array& primary, std::span<const std::function<Array()>> customary);
+
+/// Whether a shadow really performs this rounding.
+inline bool is_shadowed(const Body& body, Rounding rounding) {
+    const Arithmetic& arithmetic = *body.arithmetic;
+    return arithmetic.shadow && arithmetic.shadow->sites == Shadow::Sites::all &&
+           rounding.unit == arithmetic.model->storage.unit &&
+           rounding.unit > arithmetic.model->accumulator.unit;
+}
 
 /// A body's values as T: float, double or DoubleDouble.
 template <class T> class Numbers {
@@ -143,13 +172,16 @@ template <class Before> void set_errors(Body& result, Rounding rounding, const B
          });
     result.worst = std::move(worst);
     result.variance = std::move(variance);
+    result.awaits_rounding = result.awaits_rounding || is_shadowed(result, rounding);
 }
 
-/// Sets the slack of `result` to before(i), stretched by one rounding.
+/// Sets the slack of `result` to before(i), stretched by one rounding. An infinity that meets a
+/// kink has no bound, since the kink may mask it.
 template <class Before> void set_slack(Body& result, Rounding rounding, const Before& before) {
     result.slack = tabulate(result.size, [=, v = elements(result.value)](Index i) {
         const double slack = before(i) * (1 + 2 * rounding.unit);
-        return is_finite(v[i]) ? (slack < infinity ? slack : infinity) : 0;
+        return pick(is_finite(v[i]), pick(slack < infinity, slack, infinity),
+                    pick(slack > 0, infinity, 0));
     });
 }
 

@@ -63,7 +63,7 @@ void admit_both(Body& result, Index i, const Body& a, const Body& b, Tracked x, 
     with_number(result, [&]<class T>(T) {
         const T middle = Numbers<T>(a)[i] * T(0.5) + Numbers<T>(b)[i] * T(0.5);
         const T largest = Numbers<T>(std::abs(x.v[i]) > std::abs(y.v[i]) ? a : b)[i];
-        Numbers<T>(result).set(i, result.model()->takes_largest ? largest : middle);
+        Numbers<T>(result).set(i, result.model()->choice == Choice::largest ? largest : middle);
         fine_gap = std::abs(DoubleDouble(Numbers<T>(a)[i] - Numbers<T>(b)[i]).high);
     });
     // Rounded outward, since the two ends come here as fp64 and must both stay inside.

@@ -117,8 +117,9 @@ Array product(const Array& a, const Array& b, bool rounds) {
                               x.s[i] * y.s[i]};
         },
         [statistical = model->statistical](Tracked x, Tracked y, double, Index i) {
-            return (std::abs(x.v[i]) + x.radius(i, statistical)) * y.k[i] +
-                   (std::abs(y.v[i]) + budget(y.errors(i), statistical)) * x.k[i];
+            return pick(y.k[i] > 0, (std::abs(x.v[i]) + x.radius(i, statistical)) * y.k[i], 0) +
+                   pick(x.k[i] > 0, (std::abs(y.v[i]) + budget(y.errors(i), statistical)) * x.k[i],
+                        0);
         });
 }
 
@@ -164,6 +165,10 @@ Array operator/(const Array& a, const Array& b) {
     }
     binary.result.lineage.common_error =
         common_error(a.body(), binary.result.size) + common_error(b.body(), binary.result.size);
+    if (const auto& shadow = binary.result.arithmetic->shadow;
+        shadow && shadow->rounds_reciprocals && binary.result.shape.empty()) {
+        divide_in_shadow(binary.result, binary.a, binary.b);
+    }
     const auto over = [](double numerator, double denominator) {
         return pick(denominator > 0, numerator / denominator, infinity);
     };
@@ -178,7 +183,10 @@ Array operator/(const Array& a, const Array& b) {
                                   (x.s[i] + v * (v * y.s[i])) * inverse * inverse});
         },
         [over](Tracked x, Tracked y, double v, Index i) {
-            return over(x.k[i] + std::abs(v) * y.k[i], std::abs(y.v[i]) - y.k[i]);
+            return pick(
+                x.k[i] + y.k[i] > 0,
+                over(x.k[i] + pick(y.k[i] > 0, std::abs(v) * y.k[i], 0), std::abs(y.v[i]) - y.k[i]),
+                0);
         });
 }
 

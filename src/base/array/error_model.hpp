@@ -16,7 +16,8 @@ struct Errors {
     }
 };
 
-/// B = 2e, or for independent data min(2e, 8 sqrt(s)).
+/// B = min(2e, 8 sqrt(s)), or 2e alone. A normal error passes 8 deviations once in 10^15 elements,
+/// and the 2 covers what a first-order bound leaves out.
 inline double budget(Errors errors, bool statistical) {
     const double likely = 8 * std::sqrt(errors.variance);
     return pick(likely < 2 * errors.worst, pick(statistical, likely, 2 * errors.worst),
@@ -49,16 +50,38 @@ struct Moments {
     double sum = 0;       ///< S = sum t.
     double magnitude = 0; ///< A = sum |t|.
     double squares = 0;   ///< Q = sum t^2.
-    double copies = 0;    ///< How many other terms equal a typical one.
+    double copies = 0;    ///< How many other terms round as a typical one does.
+    double stray = 0;     ///< What their order adds to the mean square of the partial sums, over Q.
+};
+
+/// How far the roundings of a computation average out.
+enum class Independence : std::uint8_t {
+    known,    ///< The data is known to be random.
+    measured, ///< Each sum is measured for repeats and order; see pattern.hpp.
+    none,     ///< Only the worst case holds.
+};
+
+/// The value that stands for a tie's or a kink's range of right ones.
+enum class Choice : std::uint8_t {
+    middle,
+    even,    ///< Tied maxima share equally, which is itself a right result.
+    largest, ///< So that the errors cover every choice.
 };
 
 /// What a Precision lets a device do in one dtype.
 struct ErrorModel {
-    ErrorModel(DType tested, const Precision& precision, bool independent_data, bool fused = false);
+    ErrorModel(DType tested, const Precision& precision, Independence independence,
+               bool fused = false);
+
+    /// What is left when nothing is rounded to storage on the way, but for partial sums.
+    [[nodiscard]] ErrorModel without_storage() const;
+    [[nodiscard]] bool rounds_to_storage() const { return stage.unit > 0 || saved.unit > 0; }
 
     DType dtype;
+    DType accumulator_dtype;
     DType step_dtype; ///< What an elementary operation rounds to.
     bool statistical;
+    bool measures_patterns;
     bool flush_inputs;
     Rounding accumulator;
     Rounding storage;
@@ -70,8 +93,7 @@ struct ErrorModel {
     double drift;        ///< Of a truncating accumulator: its mean relative loss for each term.
     double partial_sums; ///< How many are rounded to storage.
     double stage_limit;  ///< The largest value that survives between the nodes of a graph.
-    /// On a kink or a tie, take the largest right value, so that the errors cover every choice.
-    bool takes_largest = false;
+    Choice choice = Choice::middle;
 
     /// The accumulator's errors in any order of summation. The variance is that of the serial
     /// order, whose partial sums are the largest.
@@ -79,15 +101,18 @@ struct ErrorModel {
         const double n = t.count;
         const double m = pick(n < partial_sums, n, partial_sums);
         const double u = accumulator.unit;
-        const double partial_square = t.sum * t.sum * (1.0 / 3) + t.squares;
+        const double partial_square = t.sum * t.sum * (1.0 / 3) + t.squares * (1 + t.stray);
         const double bound = n * u * t.magnitude;
         const double truncated = n * drift * (n * drift) * (t.sum * t.sum + t.squares);
         const double split_bound = m * storage.unit * t.magnitude;
-        const double split = storage.unit * storage.unit * (1.0 / 3) * (m * partial_square);
-        // Equal terms are rounded alike, so their errors add up instead of averaging out.
+        const double split = storage.unit * storage.unit * (1.0 / 3) * (m * partial_square) *
+                             (1 + pick(m > 0, m * t.copies / n, 0));
+        // Equal terms are rounded alike, so their errors add up: 8 deviations must reach the bound.
         const double systematic = pick(repeated_terms, (bound + split_bound) * (1.0 / 8), 0);
         // So are, in part, terms that lie within a width w of a few ulps h of the partial sum: each
-        // rounding has a mean of up to h^2 / 8w.
+        // rounding has a mean of up to h^2 / 8w. With a mean h^2 of (2 u S)^2 / 3 and uniform
+        // terms, w^2 = 12 (n Q - S^2) / n^2, a quarter of the total is `leaning` sqrt(crowding): 9
+        // * 12 = 108.
         const double spread = n * t.squares - t.sum * t.sum;
         const double crowding = n * u * (n * u) * (1.0 / 108) * (t.sum * t.sum / spread);
         const double leaning = n * u * t.sum * (1.0 / 8);

@@ -18,6 +18,10 @@ struct Lineage {
     /// A sum behind it may have been rounded to storage; and such sums were then summed.
     bool has_stored_sum = false;
     bool adds_stored_sums = false;
+    /// An inexact value behind it passed between two nodes of a graph; and one with a range did.
+    bool staged = false;
+    bool staged_slack = false;
+    double copies = 0; ///< In the products behind it: the most terms that round as one does.
 
     /// Of an array that is made from both.
     [[nodiscard]] Lineage with(const Lineage& other) const {
@@ -28,7 +32,10 @@ struct Lineage {
                 both_sum ? std::min(fewest_sums, other.fewest_sums)
                          : fewest_sums + other.fewest_sums,
                 has_stored_sum || other.has_stored_sum,
-                adds_stored_sums || other.adds_stored_sums};
+                adds_stored_sums || other.adds_stored_sums,
+                staged || other.staged,
+                staged_slack || other.staged_slack,
+                std::max(copies, other.copies)};
     }
 
     /// Of an array that has whole rows or parts from each.

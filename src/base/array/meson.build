@@ -15,6 +15,8 @@ hot_sources += files(
   'gemm.cpp',
   'gemm_eigen.cpp',
   'move.cpp',
+  'pattern.cpp',
+  'shadow.cpp',
   'sums.cpp',
 )
 

@@ -23,12 +23,6 @@ Arrays by_slot(const Call& call, int pass, const SecondOrder& results) {
 
 } // namespace
 
-std::vector<Slot> slots_of_order(const Call& call, int order) {
-    std::vector<Slot> all = slots(call);
-    std::erase_if(all, [order](const Slot& slot) { return slot.order != order; });
-    return all;
-}
-
 Arrays run_kernels(const Arithmetic& arithmetic, const Call& call, int pass, const Frame& frame,
                    const Arrays& draws) {
     const Op& op = *call.definition;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/array/arithmetic.hpp"
+#include "base/core/frame_lists.hpp"
 
 #include <gradcheck/device.hpp>
 
@@ -17,8 +18,5 @@ Arrays run_kernels(const Arithmetic& arithmetic, const Call& call, int pass, con
 /// The same for passes 0 and 1, if the op has a way to run them at once.
 std::optional<std::array<Arrays, 2>> run_both_passes(const Arithmetic& arithmetic, const Call& call,
                                                      const Frame& frame, const Arrays& draws);
-
-/// The slots of one order.
-std::vector<Slot> slots_of_order(const Call& call, int order);
 
 } // namespace gradcheck

@@ -1,18 +1,26 @@
-#include "base/array/body.hpp"
+#include "base/array/pattern.hpp"
 
 #include <algorithm>
+#include <map>
 
 namespace gradcheck {
 namespace {
 
 // A summation says which elements are added into which. Its run<T>(term, put) calls put(o, total)
-// for each result o, with the total of term(i, o) over that result's elements i.
+// for each result o, with the total of term(i, o) over that result's elements i. Its
+// measure(terms, unit, to) finds the Pattern of each result's terms.
 
 struct AxisSum {
     Around around;
 
     [[nodiscard]] Index longest() const { return around.count; }
     [[nodiscard]] double count(Index /*result*/) const { return static_cast<double>(around.count); }
+
+    void measure(const double* terms, double unit, Pattern* to) const {
+        for_each_lane(around, terms, [=](Index lane, std::span<const double> own) {
+            to[lane] = pattern_of(own, unit);
+        });
+    }
 
     template <class T, class Term, class Put> void run(Term term, Put put) const {
         constexpr Index strip = 256;
@@ -82,6 +90,21 @@ struct ScatterSum {
         return hits[result / around.inner % std::ssize(hits)];
     }
 
+    void measure(const double* terms, double unit, Pattern* to) const {
+        for_each_lane(around, terms, [&](Index lane, std::span<const double> all) {
+            std::map<Index, std::vector<double>> by_target;
+            for (Index j = 0; j < around.count; ++j) {
+                if (targets[j] >= 0 && hits[targets[j]] > longest_plain_sum) {
+                    by_target[targets[j]].push_back(all[j]);
+                }
+            }
+            for (const auto& [target, own] : by_target) {
+                to[(lane / around.inner * std::ssize(hits) + target) * around.inner +
+                   lane % around.inner] = pattern_of(own, unit);
+            }
+        });
+    }
+
     template <class T, class Term, class Put> void run(Term term, Put put) const {
         const Index block = std::ssize(hits) * around.inner;
         parallel_ranges(around.outer, parallel_grain / (block + 1), [&](Index begin, Index end) {
@@ -108,6 +131,19 @@ struct RunningSum {
     [[nodiscard]] Index longest() const { return around.count; }
     [[nodiscard]] double count(Index result) const {
         return static_cast<double>(result / around.inner % around.count + 1);
+    }
+
+    /// A line's copies may all lie at its start: c for each of n terms is a run of sqrt(c n).
+    void measure(const double* terms, double unit, Pattern* to) const {
+        for_each_lane(around, terms, [&](Index lane, std::span<const double> own) {
+            Pattern pattern = pattern_of(own, unit);
+            pattern.copies = std::sqrt(pattern.copies * static_cast<double>(around.count));
+            const Index first =
+                lane / around.inner * around.count * around.inner + lane % around.inner;
+            for (Index j = 0; j < around.count; ++j) {
+                to[first + j * around.inner] = pattern;
+            }
+        });
     }
 
     /// Each term is told of the last result, which holds them all.
@@ -144,7 +180,8 @@ template <class Summation> void track(const Summation& summation, const Body& te
     const double* t = elements(terms.value);
     const Plane magnitude = total_of([t](Index i, Index) { return std::abs(t[i]); });
     const Plane squares = total_of([t](Index i, Index) { return t[i] * t[i]; });
-    // Terms below the accumulator's last bit are lost whole, all with the same sign.
+    // Terms below the accumulator's last bit are lost whole, all with the same sign. A quarter of
+    // their sum is taken as a deviation, so that 8 of them cover it twice.
     const Plane absorbed =
         total_of([t, a = elements(magnitude), u = model.accumulator.unit](Index i, Index o) {
             const double term = t[i];
@@ -152,9 +189,13 @@ template <class Summation> void track(const Summation& summation, const Body& te
         });
     // A function of 16-bit data has few distinct values. If two of n terms are equal with chance p,
     // each has n p copies, and n p neighbours are equal.
-    constexpr Index long_sum = 32;
+    const bool is_long = summation.longest() > longest_plain_sum && model.statistical;
+    std::vector<Pattern> patterns(is_long && model.measures_patterns ? result.size : 0);
+    if (!patterns.empty()) {
+        summation.measure(t, model.accumulator.unit, patterns.data());
+    }
     const Plane copies =
-        summation.longest() < long_sum || !model.statistical || terms.lineage.repeats
+        !is_long || model.measures_patterns || terms.lineage.repeats
             ? or_zeros(nullptr, result.size)
             : total_of([t, step = summation.around.inner](Index i, Index) {
                   return i >= step ? pick((t[i] == t[i - step]) & (t[i] != 0), 1, 0) : 0;
@@ -170,12 +211,14 @@ template <class Summation> void track(const Summation& summation, const Body& te
     set_errors(result, last, [&](Index o) {
         const auto at = [o](const Plane& plane) { return elements(plane)[o]; };
         const double n = summation.count(o);
-        const Errors inherited{at(worst) * model.stretch(n),
-                               at(variance) + at(shared) * at(shared)};
-        const Errors own =
-            Errors{0, at(absorbed) * at(absorbed) / 16} +
-            model.accumulation({n, at(result.value), at(magnitude), at(squares), at(copies)},
-                               terms.lineage.repeats);
+        const Pattern pattern = patterns.empty() ? Pattern{} : patterns[o];
+        const Errors inherited{
+            at(worst) * model.stretch(n),
+            std::max(at(variance) * (1 + pattern.copies), at(variance) + at(shared) * at(shared))};
+        const Errors own = Errors{0, at(absorbed) * at(absorbed) / 16} +
+                           model.accumulation({n, at(result.value), at(magnitude), at(squares),
+                                               at(copies) + pattern.copies, pattern.stray},
+                                              terms.lineage.repeats);
         return inherited + Errors{pick(n > 1, own.worst, 0), pick(n > 1, own.variance, 0)};
     });
     if (terms.slack) {

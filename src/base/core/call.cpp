@@ -1,5 +1,7 @@
-#include <gradcheck/call.hpp>
-#include <gradcheck/device.hpp>
+#include "base/core/frame_lists.hpp"
+
+#include <algorithm>
+#include <numeric>
 
 namespace gradcheck {
 
@@ -33,27 +35,65 @@ bool Call::wants(std::string_view input) const {
     return found && inputs[*found].differentiated;
 }
 
-std::vector<Slot> slots(const Call& call) {
-    std::vector<Slot> all;
-    const auto add = [&](Slot::Kind kind, const char* prefix, int order, const auto& operands) {
+std::vector<Slot> slots_of_order(const Call& call, int order) {
+    std::vector<Slot> found;
+    for (const Slot::Kind kind : passes.at(order).writes) {
+        const FrameList& list = list_of(kind);
+        const std::vector<Operand>& operands = call.*list.operands;
         for (std::size_t i = 0; i < operands.size() && order <= call.order; ++i) {
-            if (order == 0 || operands[i].differentiated) {
-                all.push_back({kind, i, prefix + operands[i].name, order, operands[i].shape});
+            if (const Operand& operand = operands[i]; order == 0 || operand.differentiated) {
+                found.push_back(
+                    {kind, i, list.prefix + operand.name, order, operand.shape, operand.dtype});
             }
         }
-    };
-    add(Slot::Kind::output, "", 0, call.outputs);
-    add(Slot::Kind::grad, "grad.", 1, call.inputs);
-    add(Slot::Kind::grad2, "grad2.", 2, call.inputs);
-    add(Slot::Kind::jvp, "jvp.", 2, call.outputs);
+    }
+    return found;
+}
+
+std::vector<Slot> slots(const Call& call) {
+    std::vector<Slot> all;
+    for (int order = 0; order < std::ssize(passes); ++order) {
+        std::ranges::move(slots_of_order(call, order), std::back_inserter(all));
+    }
     return all;
 }
 
 const Tensor& Frame::operator[](const Slot& slot) const {
     static const Tensor absent;
-    const Tensors& list =
-        *std::array{&outputs, &grads, &grads2, &jvps}.at(static_cast<std::size_t>(slot.kind));
+    const Tensors& list = this->*list_of(slot.kind).tensors;
     return slot.operand < list.size() ? list[slot.operand] : absent;
+}
+
+Tensor& place_of(const Slot& slot, const Call& call, Frame& frame) {
+    const FrameList& list = list_of(slot.kind);
+    (frame.*list.tensors).resize((call.*list.operands).size());
+    return (frame.*list.tensors)[slot.operand];
+}
+
+Tensors tensors_read(const Frame& frame, int order) {
+    Tensors found;
+    for (const Pass& pass : std::span(passes).first(order + 1)) {
+        std::ranges::copy_if(frame.*pass.reads->tensors, std::back_inserter(found),
+                             [](const Tensor& tensor) { return static_cast<bool>(tensor); });
+    }
+    return found;
+}
+
+Call up_to_order(Call call, int order) {
+    call.order = std::min(call.order, order);
+    for (Node& node : call.nodes) {
+        node.call.order = std::min(node.call.order, order);
+    }
+    return call;
+}
+
+std::vector<Node> nodes_of(const Call& call) {
+    if (!call.nodes.empty()) {
+        return call.nodes;
+    }
+    Node only{call.op, call, std::vector<std::size_t>(call.inputs.size()), call.inputs.size()};
+    std::iota(only.arguments.begin(), only.arguments.end(), 0);
+    return {only};
 }
 
 std::vector<Shape> Device::output_shapes(const Call& call) {

@@ -3,6 +3,7 @@
 #include <gradcheck/device.hpp>
 
 #include <array>
+#include <span>
 
 namespace gradcheck {
 
@@ -31,8 +32,43 @@ inline constexpr std::array<FrameList, 7> frame_lists{{
     {&Frame::jvps, &Call::outputs, "jvp.", 2, true},
 }};
 
-inline const char* pass_name(int pass) {
-    return std::array{"forward", "backward", "double backward"}.at(pass);
+/// A pass reads what those before it read, and one list more.
+struct Pass {
+    const char* name;
+    const FrameList* reads;
+    std::span<const Slot::Kind> writes;
+};
+
+inline constexpr std::array slot_kinds{Slot::Kind::output, Slot::Kind::grad, Slot::Kind::grad2,
+                                       Slot::Kind::jvp};
+
+/// By order.
+inline constexpr std::array<Pass, 3> passes{{
+    {"forward", &frame_lists[0], std::span(slot_kinds).subspan(0, 1)},
+    {"backward", &frame_lists[2], std::span(slot_kinds).subspan(1, 1)},
+    {"double backward", &frame_lists[4], std::span(slot_kinds).subspan(2, 2)},
+}};
+
+inline const char* pass_name(int pass) { return passes.at(pass).name; }
+
+/// The list that holds the slots of a kind.
+inline const FrameList& list_of(Slot::Kind kind) {
+    return frame_lists.at(std::array{1, 3, 5, 6}.at(static_cast<std::size_t>(kind)));
 }
+
+/// The frame's tensor for a slot of `call`, with room made for it.
+Tensor& place_of(const Slot& slot, const Call& call, Frame& frame);
+
+/// The tensors that the passes up to `order` read.
+Tensors tensors_read(const Frame& frame, int order);
+
+/// The slots of one order.
+std::vector<Slot> slots_of_order(const Call& call, int order);
+
+/// The call, asking for no derivative above `order`.
+Call up_to_order(Call call, int order);
+
+/// A graph's nodes; an op is a graph of one node.
+std::vector<Node> nodes_of(const Call& call);
 
 } // namespace gradcheck

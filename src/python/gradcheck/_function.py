@@ -36,8 +36,11 @@ class CallersKernel(Kernel):
             if order == 2 and self.framework.refuses(error):
                 reason = f"it cannot be differentiated twice: {_frameworks.summary(error)}"
                 raise Unsupported(reason) from error
-            if not server.probes or order not in server.passes_done:
+            if order not in server.passes_done:
                 raise
+            if not server.probes:
+                reason = f"{type(error).__name__}: {_frameworks.summary(error)}"
+                raise Unsupported(reason) from error
             # It ran on the caller's data, so this probe lies outside the function's domain.
             for buffer in filter(
                 None, [frame.outputs, frame.grads, frame.grads2 + frame.jvps][order]
@@ -52,6 +55,8 @@ class FunctionServer(Server):
     """The caller's function as a device of one op."""
 
     kernel_kind = CallersKernel
+    #: Whether every floating input is given in the dtype of the call.
+    widens = False
 
     def __init__(
         self, function: Callable[..., Any], arguments: Arguments, op: str, form: str
@@ -66,6 +71,7 @@ class FunctionServer(Server):
         self.passes_done: set[int] = set()
         self.random_state = _frameworks.random_state(self.framework)
         self.shapes: list[list[int]] = []
+        self._left_out: dict[str, None] = {}
 
     def info(self) -> dict[str, Any]:
         name = self.framework.name
@@ -82,9 +88,14 @@ class FunctionServer(Server):
     def output_shapes(self, call: dict[str, Any]) -> list[list[int]]:
         return self.shapes
 
-    def outputs(self, tensors: Sequence[Tensor], widened: bool = False) -> list[Tensor]:
-        """The function's results. Each input first takes the dtype that the caller's has."""
+    def left_out(self) -> list[str]:
+        """What the function returned that nothing judged."""
+        return list(self._left_out)
+
+    def outputs(self, tensors: Sequence[Tensor], call: Call) -> list[Tensor]:
+        """The function's results. In the caller's dtype, each input takes the caller's own."""
         framework = self.framework
+        widened = call.dtype != self.arguments.dtype or self.widens
         tensors = [
             tensor if widened and dtype in FLOATING else framework.cast_like(tensor, given)
             for tensor, given, dtype in zip(
@@ -92,12 +103,17 @@ class FunctionServer(Server):
             )
         ]
         returned = _frameworks.leaves(self.function(*self.arguments.replaced(tensors)))
-        return [
-            value
-            for value in returned
-            if framework.is_tensor(value)
-            and (self.catalogued or framework.dtype_of(value) in FLOATING)
-        ]
+        judged: list[Tensor] = []
+        for position, value in enumerate(returned):
+            if not framework.is_tensor(value):
+                continue
+            if self.catalogued and len(judged) == len(call.outputs):
+                self._left_out[f"output {position} ({self.op} has no such output)"] = None
+            elif not self.catalogued and framework.dtype_of(value) not in FLOATING:
+                self._left_out[f"output {position} (it is not floating-point)"] = None
+            else:
+                judged.append(value)
+        return judged
 
     def try_out(self, records: Sequence[dict[str, Any]]) -> None:
         """Runs the function on copies of the caller's tensors, to learn what it returns."""
@@ -117,7 +133,7 @@ class FunctionServer(Server):
 
     def _under_test(self, call: Call) -> Callable[[Sequence[Tensor]], list[Tensor]]:
         def function(tensors: Sequence[Tensor]) -> list[Tensor]:
-            outputs = self.outputs(tensors)
+            outputs = self.outputs(tensors, call)
             for output in outputs if self.probes else ():
                 dtype = self.framework.dtype_of(output)
                 if FLOATING.index(dtype) > FLOATING.index(call.dtype):
@@ -125,7 +141,7 @@ class FunctionServer(Server):
                         f"the function returns {dtype} from {call.dtype} inputs, which finite "
                         f"differences cannot follow; pass inputs in {dtype}"
                     )
-            return outputs[: len(call.outputs) or None]
+            return outputs
 
         return function
 
@@ -139,9 +155,11 @@ class FunctionServer(Server):
 class ReferenceServer(FunctionServer):
     """The caller's plain function in fp64, with the noise that a call's attributes ask for."""
 
+    widens = True
+
     def kernel_for(self, call: Call) -> Kernel:
         def function(tensors: Sequence[Tensor]) -> list[Tensor]:
-            outputs = self.outputs(tensors, widened=True)
+            outputs = self.outputs(tensors, call)
             shapes = [list(output.shape) for output in outputs]
             if shapes != (wanted := [operand.shape for operand in call.outputs]):
                 raise Error(f"the reference returns shapes {shapes}, but the function {wanted}")

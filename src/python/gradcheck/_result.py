@@ -37,9 +37,11 @@ class TensorResult:
     compared: int
     failed: int
     worst: Element | None
-    #: The smallest relative error of the whole tensor that would have been caught.
+    #: A relative error that would have been caught, even if only half of the rows had it.
     sensitivity: float | None
     diagnosis: tuple[str, ...]
+    #: The elements in which an error of 25% would have failed.
+    sharp: int = 0
 
 
 def _tensor_result(record: dict[str, Any]) -> TensorResult:
@@ -52,6 +54,7 @@ def _tensor_result(record: dict[str, Any]) -> TensorResult:
         worst=worst and Element(tuple(worst["index"]), *(float(worst[key]) for key in numbers)),
         sensitivity=None if record["sensitivity"] is None else float(record["sensitivity"]),
         diagnosis=tuple(finding["text"] for finding in record.get("diagnosis", ())),
+        sharp=record.get("sharp", 0),
     )
 
 
@@ -68,6 +71,8 @@ class Result:
         #: "pass", "fail", "crash", "inconclusive" or "unsupported".
         self.status: str = record["status"]
         self.message: str = record["message"]
+        #: What was left out, beside any unsupported tensors.
+        self.not_checked: tuple[str, ...] = tuple(record.get("not_checked", ()))
         self.tensors: tuple[TensorResult, ...] = tuple(map(_tensor_result, record["tensors"]))
 
     def __getitem__(self, name: str) -> TensorResult:

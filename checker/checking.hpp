@@ -1,0 +1,27 @@
+#pragma once
+
+#include "checker/oracle/oracle.hpp"
+
+#include <gradcheck/check.hpp>
+
+namespace gradcheck {
+
+/// What the library's own callers may set beyond CheckOptions.
+struct Method {
+    /// In place of finite differences, for an op that has no definition.
+    MakeOracle own_oracle;
+    /// The oracle is confirmed at 50 digits, which is most of the cost of a failure. Not needed for
+    /// the steps of a search whose outcome is confirmed, nor for faults that are known to be there.
+    bool confirms = true;
+    /// A case that is run too unless the first fails. It can only add a failure.
+    const Case* further = nullptr;
+    /// Called if that case is the one that failed.
+    std::function<void()> on_further_failure;
+    /// What the caller left out, once the device has run.
+    std::function<std::vector<std::string>()> left_out;
+};
+
+std::vector<Result> check_by(const Method& method, const Case& spec, DType dtype,
+                             std::span<Device* const> devices, const CheckOptions& options);
+
+} // namespace gradcheck

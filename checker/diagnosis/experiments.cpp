@@ -1,0 +1,206 @@
+#include "checker/diagnosis/experiments.hpp"
+
+#include "checker/oracle/precise/evaluation.hpp"
+#include "checker/run/memory_estimate.hpp"
+#include "checker/verdict/rules.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace gradcheck::diagnosis {
+namespace {
+
+/// Allowances shrink as cases grow, from the most to the fewest.
+int allowance(const Call& call, std::span<const TensorResult> verdicts, double bytes, int fewest,
+              int most) {
+    Index longest_sum = 1;
+    for (const TensorResult& verdict : verdicts) {
+        longest_sum = std::max(longest_sum, verdict.longest_sum);
+    }
+    const double cost =
+        (1 + memory_estimate(call)) * std::clamp(static_cast<double>(longest_sum) / 64, 1.0, 4.0);
+    return static_cast<int>(std::clamp<double>(bytes / cost, fewest, most));
+}
+
+} // namespace
+
+Setup& Setup::alter(const Source& source, const std::function<double(double, Index)>& change) {
+    Tensor& tensor = (data.frame.*source.list)[source.position];
+    std::vector<double> values = tensor.values();
+    for (Index i = 0; i < std::ssize(values); ++i) {
+        values[i] = change(values[i], i);
+    }
+    tensor = Tensor::from_values(tensor.dtype(), tensor.shape(), values);
+    return *this;
+}
+
+Experiments::Experiments(const Scene& scene, std::span<const TensorResult> verdicts)
+    : scene(scene), verdicts(verdicts),
+      runs_left_(scene.device != nullptr ? allowance(scene.call, verdicts, 1e9, 3, 24) : 0),
+      evaluations_left_(scene.oracle.is_precise() ? allowance(scene.call, verdicts, 2e9, 6, 400)
+                                                  : 0) {}
+
+std::optional<Setup> Experiments::setup_for(const Case& spec, DType dtype) const {
+    try {
+        Call call = resolve(spec, dtype);
+        call.operand_bits = scene.call.operand_bits;
+        const auto same_shapes = [](const auto& a, const auto& b) {
+            return std::equal(
+                a.begin(), a.end(), b.begin(), b.end(),
+                [](const Operand& x, const Operand& y) { return x.shape == y.shape; });
+        };
+        if (!same_shapes(call.inputs, scene.call.inputs) ||
+            !same_shapes(call.outputs, scene.call.outputs)) {
+            return std::nullopt;
+        }
+        Setup varied{call, draw_data(spec, call, scene.data_seed)};
+        for (const Source& source : sources(2)) {
+            Tensors& list = varied.data.frame.*source.list;
+            if (source.position < list.size() && list[source.position]) {
+                list[source.position] =
+                    source.in(scene.data.frame).to(list[source.position].dtype());
+            }
+        }
+        for (std::size_t order = 0; order < varied.data.independent.size(); ++order) {
+            // Values that crowd in a narrow dtype still repeat in a wider one.
+            varied.data.independent.at(order) &= scene.data.independent.at(order);
+        }
+        return varied;
+    } catch (const Error&) {
+        return std::nullopt;
+    }
+}
+
+std::vector<Source> Experiments::sources(int order) const {
+    std::vector<Source> found;
+    for (const Pass& pass : std::span(gradcheck::passes).first(order + 1)) {
+        const Tensors& tensors = scene.data.frame.*pass.reads->tensors;
+        for (std::size_t i = 0; i < tensors.size(); ++i) {
+            if (tensors[i] && tensors[i].size() > 0 && is_floating(tensors[i].dtype())) {
+                found.push_back({pass.reads->tensors, i, &(scene.call.*pass.reads->operands)[i]});
+            }
+        }
+    }
+    return found;
+}
+
+std::optional<Execution> Experiments::run(const Setup& setup, bool strided_results) {
+    if (runs_left_-- <= 0) {
+        return std::nullopt;
+    }
+    try {
+        return execute(*scene.device, setup.call, setup.data.frame, strided_results);
+    } catch (const Crash&) {
+        runs_left_ = 0; // It may have been a timeout.
+        return std::nullopt;
+    }
+}
+
+const std::optional<Execution>& Experiments::run_once(const std::string& key, const Setup& setup) {
+    const auto [entry, is_new] = runs_.try_emplace(key);
+    if (is_new && evaluations_left_ > 0) {
+        entry->second = run(setup);
+    }
+    return entry->second;
+}
+
+std::optional<TensorResult> Experiments::retry(const std::string& key, const Slot& slot,
+                                               const Setup& setup) {
+    const std::optional<Execution>& execution = run_once(key, setup);
+    if (!execution || execution->order < slot.order || !execution->frame[slot]) {
+        return std::nullopt;
+    }
+    const Precision held_to = setup.call.dtype == scene.call.dtype
+                                  ? precision(slot)
+                                  : precision_for({}, setup.call.op, setup.call.dtype, slot.order);
+    const std::optional<Acceptable> expected = truth(slot, setup, held_to, execution->frame);
+    if (!expected) {
+        return std::nullopt;
+    }
+    return judge_alone(*expected, execution->frame[slot]);
+}
+
+bool Experiments::passes(const std::string& key, const Slot& slot, const Setup& setup) {
+    const std::optional<TensorResult> verdict = retry(key, slot, setup);
+    return verdict && verdict->status == Status::pass && verdict->sensitivity;
+}
+
+std::optional<Status> Experiments::retry_layout(const std::string& key, const Slot& slot,
+                                                const Call& call, bool strided_results) {
+    const auto [entry, is_new] = layouts_.try_emplace(key);
+    if (is_new) {
+        if (const auto execution = run({call, scene.data}, strided_results);
+            execution && execution->order >= 0) {
+            entry->second = scene.judge(*execution, call);
+        }
+    }
+    for (const TensorResult& verdict : entry->second) {
+        if (verdict.name == slot.name) {
+            return verdict.status;
+        }
+    }
+    return std::nullopt;
+}
+
+std::optional<std::vector<bool>> Experiments::failing_on_redraw(const Slot& slot) {
+    if (scene.device == nullptr || !scene.data.redrawable.at(slot.order)) {
+        return std::nullopt;
+    }
+    const Setup fresh{scene.call, draw_data(scene.spec, scene.call, scene.data_seed, 1)};
+    const std::optional<Execution>& execution = run_once("redraw", fresh);
+    if (!execution || execution->order < slot.order || !execution->frame[slot]) {
+        return std::nullopt;
+    }
+    const std::optional<Acceptable> expected =
+        truth(slot, fresh, precision(slot), execution->frame);
+    if (!expected) {
+        return std::nullopt;
+    }
+    return failing_elements(*expected, execution->frame[slot]);
+}
+
+std::optional<TensorResult> Experiments::judge_as(const Slot& slot, const Setup& setup,
+                                                  const Precision& precision) {
+    const std::optional<Acceptable> expected = truth(slot, setup, precision, scene.run);
+    if (!expected) {
+        return std::nullopt;
+    }
+    return judge_alone(*expected, scene.run[slot]);
+}
+
+bool Experiments::right_for(const Slot& slot, const Setup& setup) {
+    const std::optional<TensorResult> verdict = judge_as(slot, setup, precision(slot));
+    if (!verdict || verdict->status != Status::pass || !verdict->sensitivity) {
+        return false;
+    }
+    // It has to come closer to the result, and not just widen the budget, as kinks and constants
+    // do.
+    const auto original =
+        std::find_if(verdicts.begin(), verdicts.end(),
+                     [&](const TensorResult& one) { return one.name == slot.name; });
+    if (verdict->on_kink > original->on_kink ||
+        (original->rms_relative > 0 && verdict->rms_relative > original->rms_relative / 2)) {
+        return false;
+    }
+    // Many setups are tried, so the chance of a match by luck has to be small.
+    const auto elements = static_cast<double>(verdict->elements);
+    return elements * std::log(*verdict->sensitivity) < std::log(1e-4);
+}
+
+std::optional<Acceptable> Experiments::truth(const Slot& slot, const Setup& setup,
+                                             const Precision& precision, const Frame& got) {
+    const auto draws = has_draws(setup.call) ? read_draws(setup.call, got) : std::vector<Drawn>();
+    if (evaluations_left_-- <= 0 || !draws) {
+        return std::nullopt;
+    }
+    const Evaluation evaluation({setup.call, setup.data, *draws}, slot.order, precision,
+                                scene.standard.fused);
+    for (const Acceptable& found : evaluation.run()) {
+        if (found.slot.name == slot.name) {
+            return found;
+        }
+    }
+    return std::nullopt;
+}
+
+} // namespace gradcheck::diagnosis

@@ -1,0 +1,147 @@
+#include "checker/examine/examination.hpp"
+
+#include "base/core/text.hpp"
+#include "checker/diagnosis/diagnosis.hpp"
+#include "checker/examine/exact_probes.hpp"
+#include "checker/examine/reruns.hpp"
+#include "checker/run/memory_estimate.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace gradcheck {
+namespace {
+
+/// If one draw in ten is too weak a check by bad luck, four all are once in 10,000 cases. A case of
+/// a few rows may be unlucky every other time, and costs little under the precise oracle.
+int most_redraws(const Sitting& sitting) {
+    constexpr double small_case = 1e6;
+    return sitting.trial.oracle().is_precise() && memory_estimate(sitting.call) < small_case ? 11
+                                                                                             : 3;
+}
+
+/// Bytes from which a case's peak memory matters.
+constexpr double large_case = 1e8;
+
+/// A device is told once for all passes how many bits a product may keep, so it gets the most.
+Call with_operand_bits(Call call, const Standard& standard) {
+    call.operand_bits = std::ranges::max(standard.precisions, {}, [](const Precision& precision) {
+                            return precision.operand_bits > 0 ? precision.operand_bits : 64;
+                        }).operand_bits;
+    for (Node& node : call.nodes) {
+        node.call.operand_bits = call.operand_bits;
+    }
+    return call;
+}
+
+/// Lists what the call asks for. An output that is optional is asked for only if it came.
+void list_tensors(const Call& call, const Standard& standard, const Execution& run,
+                  std::string_view oracle, Dossier& dossier) {
+    for (const Slot& slot : slots(call)) {
+        const bool came = slot.order <= run.order && run.frame[slot];
+        if (came) {
+            dossier.tensors.push_back({slot, standard.precisions[slot.order], std::string(oracle)});
+        } else if (slot.order > 0 || call.outputs[slot.operand].role != Operand::Role::auxiliary) {
+            dossier.tensors.push_back({slot, standard.precisions[slot.order]});
+            dossier.evidence.push_back({Evidence::Kind::unsupported, slot.name,
+                                        run.reason.empty()
+                                            ? fmt::format("the device stops at order {}", run.order)
+                                            : run.reason});
+        }
+    }
+}
+
+/// Another draw is still the data that the case asks for, so it may settle what one left open.
+void redraw_weak_checks(const Sitting& sitting, Trials& trials, Dossier& dossier) {
+    const auto is_weak = [&](const TensorResult& tensor) {
+        return tensor.status == Status::inconclusive && tensor.sensitivity &&
+               trials[0].data().redrawable.at(tensor.order);
+    };
+    for (int draw = 1; draw <= most_redraws(sitting) && !has_fault(dossier.evidence) &&
+                       std::ranges::any_of(conclude(dossier).tensors, is_weak);
+         ++draw) {
+        const Execution run = execute(sitting.device, sitting.call, trials[draw].data().frame);
+        append(dossier.evidence, refusal_of(run, sitting.call, "another draw of the data"));
+        for (Evidence& it :
+             trials[draw].judge(run, sitting.call, sitting.standard, &sitting.device)) {
+            if (it.kind == Evidence::Kind::fault) {
+                it.message.insert(0, fmt::format("on draw {}: ", draw + 1));
+            }
+            dossier.evidence.push_back(std::move(it));
+        }
+    }
+    trials.forget_redraws();
+}
+
+} // namespace
+
+void examine(Device& device, Trials& trials, const CheckOptions& options, Dossier& dossier) {
+    const Standard standard = standard_for(trials.spec(), trials.call(), options.policy,
+                                           device.info().policy, runs_fused(device, trials.call()));
+    const Call asked = with_operand_bits(trials.call(), standard);
+    const Support support = support_for(device, asked);
+    Execution first;
+    if (support.order >= 0) {
+        first = execute(device, up_to_order(asked, support.order), trials[0].data().frame);
+    }
+    first.reason = first.reason.empty() ? support.reason : first.reason;
+    list_tensors(asked, standard, first, first.order < 0 ? "" : trials[0].oracle().name(), dossier);
+    if (first.order < 0) {
+        return;
+    }
+
+    const Call call = up_to_order(asked, first.order);
+    const Trial& trial = trials[0];
+    const Sitting sitting{device, support, call, standard, trial, first};
+    Reruns reruns(sitting);
+    // A large case runs on strides first, so that those buffers and the oracle's are not held at
+    // once. If no other results are then left to judge, the oracle keeps nothing.
+    const bool keeps =
+        memory_estimate(call) <= large_case || !reruns.will_agree() || trials.devices_to_come > 0;
+    Record& evidence = dossier.evidence;
+    append(evidence, trial.judge(first, call, standard, &device, keeps));
+    redraw_weak_checks(sitting, trials, dossier);
+    if (trial.oracle().is_precise() && !has_fault(evidence)) {
+        append(evidence, run_exact_probes(device, call, trial.data().frame, trial.stream(),
+                                          conclude(dossier).tensors));
+    }
+    append(evidence, reruns.run(has_fault(evidence)));
+    dossier.repeatable = reruns.repeatable();
+    if (options.diagnose && has_fault(evidence)) {
+        const auto judge = [&](const Execution& run, const Call& varied) {
+            Dossier other{.tensors = dossier.tensors,
+                          .evidence = trial.judge(run, varied, standard, &device)};
+            return conclude(other).tensors;
+        };
+        append(evidence, diagnose({trial.question(call, standard, &device, first.frame),
+                                   trial.oracle(), options.seed, dossier.repeatable, judge},
+                                  conclude(dossier).tensors));
+    }
+}
+
+void examine_recorded(Trials& trials, const CheckOptions& options, Dossier& dossier) {
+    const Case& spec = trials.spec();
+    const Trial& trial = trials[0];
+    const Standard standard = standard_for(spec, trials.call(), options.policy, {}, false);
+    Execution run{.frame = trial.data().frame, .order = 0};
+    run.frame.outputs.resize(trials.call().outputs.size());
+    for (const Slot& slot : slots(trials.call())) {
+        if (const auto found = spec.recorded.find(slot.name); found != spec.recorded.end()) {
+            place_of(slot, trials.call(), run.frame) = make_tensor(
+                found->second, {.name = slot.name, .dtype = slot.dtype, .shape = slot.shape}, 0);
+            run.order = slot.order;
+            dossier.tensors.push_back(
+                {slot, standard.precisions[slot.order], std::string(trial.oracle().name())});
+        }
+    }
+    const Call call = up_to_order(trials.call(), run.order);
+    append(dossier.evidence, trial.judge(run, call, standard, nullptr));
+    if (options.diagnose && has_fault(dossier.evidence)) {
+        append(dossier.evidence, diagnose({trial.question(call, standard, nullptr, run.frame),
+                                           trial.oracle(), options.seed},
+                                          conclude(dossier).tensors));
+    }
+}
+
+} // namespace gradcheck

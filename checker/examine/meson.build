@@ -1,0 +1,1 @@
+sources += files('exact_probes.cpp', 'examination.cpp', 'reruns.cpp', 'trial.cpp')

@@ -1,0 +1,66 @@
+#pragma once
+
+#include "base/core/frame_lists.hpp"
+#include "checker/data/inputs.hpp"
+#include "checker/oracle/standard.hpp"
+#include "checker/verdict/acceptable.hpp"
+
+#include <stdexcept>
+
+namespace gradcheck {
+
+/// An oracle contradicts itself: a fault of the checker, not of the device.
+class OracleFault : public std::runtime_error {
+  public:
+    using std::runtime_error::runtime_error;
+};
+
+/// One run of a device, about which an oracle is asked.
+struct Question {
+    const Case& spec;
+    const Call& call; ///< Up to the last pass that ran.
+    const Data& data;
+    const Standard& standard;
+    Device* device; ///< Null for recorded results.
+    /// Only for what the device drew, and for finite differences of its own lower pass.
+    const Frame& run;
+    std::uint64_t seed;
+};
+
+/// Says what is acceptable. One serves one set of data, for any number of runs and devices.
+class OracleInterface {
+  public:
+    virtual ~OracleInterface() = default;
+
+    /// As TensorResult::oracle has it.
+    [[nodiscard]] virtual std::string_view name() const = 0;
+
+    /// A run's passes are asked about in order, from 0. The answer is valid as long as the question
+    /// is. Throws OracleFault, and Crash if it runs the device.
+    virtual Expectation expect(const Question& question, int order) = 0;
+
+    /// A second look at an element that failed. Returns what the failure's message should add.
+    virtual std::string confirm(const Acceptable& /*acceptable*/, Index /*position*/) { return {}; }
+
+    /// Frees what it holds of the orders up to this one.
+    virtual void forget(int /*order*/) {}
+
+    /// Whether it can say what any variation of the case would give, as a diagnosis asks.
+    [[nodiscard]] virtual bool is_precise() const { return false; }
+};
+
+/// `call` has the highest order that any question will have.
+using MakeOracle = std::function<std::unique_ptr<OracleInterface>(const Call& call)>;
+
+/// Every slot of the order, with nothing said of it yet.
+inline Expectation blank_expectation(const Question& question, int order,
+                                     const std::optional<Obstacle>& obstacle = {}) {
+    Expectation expected;
+    for (const Slot& slot : slots_of_order(question.call, order)) {
+        expected.tensors.push_back(
+            {.slot = slot, .precision = question.standard.precisions[order], .obstacle = obstacle});
+    }
+    return expected;
+}
+
+} // namespace gradcheck

@@ -1,0 +1,48 @@
+#include "checker/oracle/standard.hpp"
+
+#include "base/core/frame_lists.hpp"
+
+#include <algorithm>
+
+namespace gradcheck {
+namespace {
+
+Precision loosest(Precision a, const Precision& b) {
+    a.tier = std::max(a.tier, b.tier);
+    a.accumulator = format_of(a.accumulator).bits <= format_of(b.accumulator).bits ? a.accumulator
+                                                                                   : b.accumulator;
+    const auto least_set = [](int x, int y) { return x > 0 && y > 0 ? std::min(x, y) : x + y; };
+    a.truncate_every = least_set(a.truncate_every, b.truncate_every);
+    a.operand_bits = least_set(a.operand_bits, b.operand_bits);
+    a.flush_to_zero = a.flush_to_zero || b.flush_to_zero;
+    a.flush_inputs = a.flush_inputs || b.flush_inputs;
+    a.library_error = std::max(a.library_error, b.library_error);
+    return a;
+}
+
+} // namespace
+
+Standard standard_for(const Case& spec, const Call& call, const Policy& policy,
+                      const Policy& declared, bool fused) {
+    const std::array policies{spec.tolerance, policy, declared};
+    const std::vector<Node> kernels = fused ? std::vector<Node>() : nodes_of(call);
+    Standard standard{{}, fused};
+    for (int order = 0; order <= call.order; ++order) {
+        // One kernel answers for itself, whatever the graph around it is called.
+        Precision precision = precision_for(
+            policies,
+            kernels.size() == 1 && call.op == unnamed_graph ? kernels[0].call.op : call.op,
+            call.dtype, order);
+        for (const Node& node : kernels) {
+            // Among several nodes, each one's lower passes run inside the graph's higher ones.
+            for (int pass = kernels.size() == 1 ? order : 0; pass <= order; ++pass) {
+                precision =
+                    loosest(precision, precision_for(policies, node.call.op, call.dtype, pass));
+            }
+        }
+        standard.precisions.push_back(precision);
+    }
+    return standard;
+}
+
+} // namespace gradcheck

@@ -1,0 +1,110 @@
+#pragma once
+
+#include "base/array/body.hpp"
+#include "checker/verdict/acceptable.hpp"
+
+namespace gradcheck {
+
+/// The rule for one element, free of branches where all is finite so that loops over it vectorise.
+class ElementBounds {
+  public:
+    /// `zeros` stands in for the planes that the bounds lack.
+    ElementBounds(const Acceptable& acceptable, const Plane& zeros)
+        : v(or_else(acceptable.bounds.value, zeros)), low(or_else(acceptable.bounds.low, zeros)),
+          e(or_else(acceptable.bounds.worst, zeros)), s(or_else(acceptable.bounds.variance, zeros)),
+          k(or_else(acceptable.bounds.slack, zeros)), format(format_of(acceptable.slot.dtype)),
+          statistical_(acceptable.bounds.statistical), exact_kinks_(acceptable.bounds.exact_kinks),
+          derived_(!acceptable.precision.tolerance),
+          tolerance_(acceptable.precision.tolerance.value_or(Tolerance{})),
+          floor_(acceptable.precision.flush_to_zero ? format.smallest_normal : 0) {}
+
+    /// B: what the arithmetic before the output's rounding may cost.
+    [[nodiscard]] double allowed(Index i) const {
+        const double largest = std::abs(v[i]) + pick(k[i] < infinity, k[i], 0);
+        const double plain =
+            tolerance_.atol + tolerance_.rtol * largest + tolerance_.ulp * ulp(format, largest);
+        const double derived = budget({e[i], s[i]}, statistical_) + floor_;
+        return pick(derived_, derived, plain);
+    }
+
+    /// Half the gap from `got` to its neighbour on the side of the true value.
+    [[nodiscard]] double output_rounding(Index i, double got) const {
+        const double inward = std::abs(got) * pick(std::abs(v[i]) < std::abs(got), 1 - 0x1p-53, 1);
+        return ulp(format, inward) * pick(derived_, 0.5, 0);
+    }
+
+    [[nodiscard]] double rounded(double x) const {
+        return pick(format.unit_roundoff > 0x1p-53, round_to_narrow(format, x), x);
+    }
+
+    [[nodiscard]] double error(Index i, double got) const { return (got - v[i]) - low[i]; }
+
+    /// The variance of a correct device's error, the output's rounding included.
+    [[nodiscard]] double variance(Index i) const {
+        const double half = ulp(format, v[i]) / 2;
+        return larger(s[i] + half * half * (1.0 / 3), 0x1p-960);
+    }
+
+    /// As Element::budget_used, for finite numbers.
+    [[nodiscard]] double finite_use(Index i, double got) const {
+        const double excess = std::abs(error(i, got)) - k[i];
+        const double rounding = output_rounding(i, got);
+        const double limit = allowed(i);
+        const bool within = excess - rounding <= limit;
+        const double share =
+            pick(within, excess - rounding, excess) / pick(within, limit, limit + rounding);
+        return larger(share, pick(within, 0, 1 + 0x1p-52));
+    }
+
+    /// A NaN or an infinity must match the truth; an infinity may also stand for a value that can
+    /// round past the largest.
+    [[nodiscard]] double use(Index i, double got) const {
+        if (is_finite(got) && is_finite(v[i])) {
+            return finite_use(i, got);
+        }
+        const double reach =
+            std::copysign(1.0, got) * v[i] + (k[i] + allowed(i) < infinity ? k[i] + allowed(i) : 0);
+        const bool overflows =
+            std::isinf(got) && reach >= format.largest + ulp(format, format.largest) / 2;
+        return got == v[i] || (std::isnan(got) && std::isnan(v[i])) || overflows ? 0 : infinity;
+    }
+
+    /// The most that an error can be without failing, wherever the result lies.
+    [[nodiscard]] double hidden(Index i) const { return allowed(i) + k[i] + ulp(format, v[i]); }
+
+    /// The part of the radius that stands for ignorance, and not for the op's own freedom.
+    [[nodiscard]] double doubtful_radius(Index i) const {
+        const double radius = allowed(i) + pick(exact_kinks_ & (k[i] < infinity), 0, k[i]);
+        return pick(std::abs(v[i]) <= format.largest, radius, 0);
+    }
+
+    /// Not a zero, nor the oracle's own noise around one; nor an overflow, nor a value on a kink.
+    /// Nor one that underflows: to nothing, or to a few last bits that are all held exactly.
+    [[nodiscard]] bool shows_relative_error(Index i) const {
+        const double size = std::abs(v[i]);
+        const double least_bits = pick(2 * allowed(i) < format.smallest, 8, 0.5);
+        return ((size > 0x1p-25 * budget({e[i], s[i]}, statistical_)) | (size > 0x1p-30)) &
+               (size <= format.largest) & (size > larger(floor_, least_bits * format.smallest)) &
+               !(exact_kinks_ & (k[i] > 0));
+    }
+
+    const double* v;
+    const double* low;
+    const double* e;
+    const double* s;
+    const double* k;
+    Format format;
+
+  private:
+    static const double* or_else(std::span<const double> plane, const Plane& zeros) {
+        return plane.empty() ? elements(zeros) : plane.data();
+    }
+
+    bool statistical_;
+    bool exact_kinks_;
+    bool derived_;
+    Tolerance tolerance_;
+    double floor_;
+};
+
+} // namespace gradcheck

@@ -1,0 +1,37 @@
+#include "checker/verdict/evidence.hpp"
+
+#include <algorithm>
+
+namespace gradcheck {
+
+std::string_view name(Rule rule) {
+    constexpr std::array names{"non_finite", "element",   "bias",   "exact_probe", "tie",
+                               "draw",       "direction", "memory", "strides",     "repeat"};
+    return names.at(static_cast<std::size_t>(rule));
+}
+
+void append(Record& record, Record more) { std::ranges::move(more, std::back_inserter(record)); }
+
+bool has_fault(const Record& record, std::string_view tensor) {
+    return std::ranges::any_of(record, [tensor](const Evidence& it) {
+        return it.kind == Evidence::Kind::fault && (tensor.empty() || it.tensor == tensor);
+    });
+}
+
+Record from_further_run(Record found, const std::string& context, std::optional<Rule> rule) {
+    using enum Evidence::Kind;
+    std::erase_if(found, [](const Evidence& it) {
+        return it.kind != fault && it.kind != crash && it.kind != checker_error && !it.finding &&
+               !(it.kind == omission && it.tensor.empty());
+    });
+    for (Evidence& it : found) {
+        it.draw = Evidence::further;
+        it.rule = rule.value_or(it.rule);
+        if (it.kind != remark) {
+            it.message.insert(0, context);
+        }
+    }
+    return found;
+}
+
+} // namespace gradcheck
