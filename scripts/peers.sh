@@ -3,14 +3,14 @@
 
 install_onednn() { [[ -d $deps/onednn/include ]] || from_conda_forge "$deps/onednn" onednn=3.13; }
 
-# GRADCHECK_FRAMEWORKS names an environment that has the frameworks and pytest-xdist already.
+# GRADCHECK_FRAMEWORKS names an environment that has the frameworks, transformers and pytest-xdist already.
 frameworks=${GRADCHECK_FRAMEWORKS:-$deps/frameworks}
 
 install_frameworks() {
     [[ -z ${GRADCHECK_FRAMEWORKS:-} && ! -e $frameworks/ready ]] || return 0
     note "Installing PyTorch, JAX and PaddlePaddle in $frameworks"
     # The versions of docs/defects.md. conda-forge's PyTorch comes without gigabytes of CUDA.
-    local from_pypi=('paddlepaddle==3.3.1' pytest pytest-xdist)
+    local from_pypi=('paddlepaddle==3.3.1' 'transformers==5.27.1' pytest pytest-xdist)
     if has micromamba; then
         quietly micromamba create -y -p "$frameworks" -c conda-forge python=3.12 pip \
             'pytorch=2.10.0=cpu*' 'jax=0.10.2' 'jaxlib=*=cpu*'
