@@ -15,6 +15,7 @@ sources += files(
   'elementwise/abs.cpp',
   'elementwise/add.cpp',
   'elementwise/binary.cpp',
+  'elementwise/cast.cpp',
   'elementwise/clamp.cpp',
   'elementwise/cos.cpp',
   'elementwise/div.cpp',

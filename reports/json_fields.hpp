@@ -21,6 +21,7 @@ void fields(auto& io, Is<Element> auto& element) {
     io.required("want", element.want);
     io("budget", element.budget);
     io.required("budget_used", element.budget_used);
+    io.sparse("slack", element.slack);
 }
 
 void fields(auto& io, Is<HeatMap> auto& map) {
@@ -63,6 +64,7 @@ void fields(auto& io, Is<TensorResult> auto& tensor) {
     io("oracle", tensor.oracle);
     io.sparse("rule", tensor.rule);
     io.sparse("message", tensor.message);
+    io.sparse("dtype", tensor.dtype);
     io("shape", tensor.shape);
     io("elements", tensor.elements);
     io("compared", tensor.compared);

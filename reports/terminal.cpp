@@ -112,9 +112,15 @@ std::string failing_text(const TensorResult& tensor, DType dtype) {
                                        : printable(tensor.oracle) + " oracle");
     if (!tensor.worst.empty()) {
         const Element& worst = tensor.worst.front();
+        const auto value = [own = tensor.dtype.value_or(dtype)](double x) {
+            return value_text(x, is_floating(own) ? own : DType::fp64);
+        };
+        const std::string want = worst.slack > 0 ? value(worst.want - worst.slack) + " to " +
+                                                       value(worst.want + worst.slack)
+                                                 : value(worst.want);
         text += fmt::format("    worst at {}: got {}, want {}, budget {:.3g}{}\n",
-                            gradcheck::to_string(worst.index), value_text(worst.got, dtype),
-                            value_text(worst.want, dtype), worst.budget,
+                            gradcheck::to_string(worst.index), value(worst.got), want,
+                            worst.budget - worst.slack,
                             std::isfinite(worst.budget_used)
                                 ? fmt::format(" ({} used)", budget_text(worst.budget_used))
                                 : "");
@@ -122,8 +128,18 @@ std::string failing_text(const TensorResult& tensor, DType dtype) {
     return text;
 }
 
-std::string tensor_text(const TensorResult& tensor, DType dtype) {
-    std::string text = fmt::format("  {}: ", printable(tensor.name));
+/// With its dtype, if the result's tensors are not all in the working one.
+std::string label_of(const TensorResult& tensor, const Result& result) {
+    const bool mixed = std::ranges::any_of(result.tensors, [&](const TensorResult& it) {
+        return it.dtype && it.dtype != result.dtype;
+    });
+    return printable(tensor.name) +
+           (mixed && tensor.dtype ? fmt::format(" ({})", name(*tensor.dtype)) : "");
+}
+
+std::string tensor_text(const TensorResult& tensor, const Result& result) {
+    const DType dtype = result.dtype.value_or(DType::fp64);
+    std::string text = fmt::format("  {}: ", label_of(tensor, result));
     if (tensor.status == Status::pass) {
         text += passing_text(tensor);
     } else if (tensor.status == Status::fail || tensor.status == Status::xfail) {
@@ -177,10 +193,10 @@ std::string result_text(const Result& result, bool every_tensor, const TerminalS
     std::vector<std::string> passing;
     for (const TensorResult& tensor : result.tensors) {
         if (tensor.status == Status::pass && !every_tensor) {
-            passing.push_back(printable(tensor.name));
+            passing.push_back(label_of(tensor, result));
         } else if (tensor.status != result.status || tensor.message != result.message ||
                    tensor.compared > 0 || told_by_tensors) {
-            text += tensor_text(tensor, result.dtype.value_or(DType::fp64));
+            text += tensor_text(tensor, result);
         }
     }
     if (!passing.empty()) {

@@ -72,25 +72,30 @@ std::vector<Finding> findings(const Failure& failure, Experiments& tries) {
         return found;
     }
     if (!tries.scene.oracle.is_precise()) {
-        first_of({all_zeros, operand_ignored, common_factor});
+        first_of({all_zeros, operand_ignored, common_factor, narrower_working_dtype});
         return found;
     }
     if (failed_by(failure.verdict, Rule::bias)) {
         first_of({truncation});
+    } else if (failed_by(failure.verdict, Rule::width)) {
+        first_of({narrowed_result});
     } else if (failure.failing.empty()) {
         // A further run failed it, on data that is gone.
     } else if (failed_by(failure.verdict, Rule::memory)) {
         first_of({confined});
     } else {
         // The most specific cause comes first.
-        const bool explained =
-            first_of({truncation, special_values, one_input_value, magnitudes, only_for_subset,
-                      all_zeros, lower_precision, operand_ignored, attribute_misread, rearranged,
-                      operand_rearranged, terms_dropped, overwritten});
-        if (!explained) {
+        const bool explained = first_of(
+            {truncation, special_values, one_input_value, magnitudes, only_for_subset, all_zeros,
+             narrowed_result, narrowed_input, lower_precision, wrong_scale, operand_ignored,
+             attribute_misread, rearranged, operand_rearranged, terms_dropped, overwritten});
+        if (explained && found.back().kind == "narrow_precision" &&
+            !found.back().text.starts_with("TF32")) {
+            first_of({narrower_working_dtype});
+        } else if (!explained) {
             const bool scaled = first_of({common_factor});
             if (!first_of({input_range, confined, not_zero}) && !scaled) {
-                first_of({row_by_row});
+                first_of({row_by_row, narrower_working_dtype});
             }
             first_of({wrong_forward});
         }

@@ -44,6 +44,7 @@ std::optional<Setup> Experiments::setup_for(const Case& spec, DType dtype) const
     try {
         Call call = resolve(spec, dtype);
         call.operand_bits = scene.call.operand_bits;
+        call.fp8_overflow = scene.call.fp8_overflow;
         const auto same_shapes = [](const auto& a, const auto& b) {
             return std::equal(
                 a.begin(), a.end(), b.begin(), b.end(),

@@ -36,6 +36,9 @@ Test unrepeatable, only_with_strides, only_for_subset, special_values, magnitude
 // The errors are those of a lower precision: precision.cpp.
 Test lower_precision;
 
+// A tensor was taken in another dtype, or with another's scale: dtypes.cpp.
+Test narrowed_result, narrowed_input, wrong_scale, narrower_working_dtype;
+
 /// "x", "the upstream gradient" or "the direction for x".
 std::string spoken_name(const Source& source);
 

@@ -1,6 +1,7 @@
 sources += files(
   'conditions.cpp',
   'diagnosis.cpp',
+  'dtypes.cpp',
   'experiments.cpp',
   'mix_ups.cpp',
   'places.cpp',

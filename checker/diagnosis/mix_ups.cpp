@@ -272,7 +272,7 @@ Clue overwritten(const Failure& failure, Experiments& tries) {
     for (std::size_t n = 0; setup && n < samples; ++n) {
         const Index i = failure.failing[n * failure.failing.size() / samples];
         const std::map<Index, double> terms = terms_of(failure, tries, *setup, i);
-        const double margin = failure.budget[i] + ulp(call.dtype, failure.got[i]);
+        const double margin = failure.budget[i] + ulp(failure.slot.dtype, failure.got[i]);
         const auto held = [&](const auto& term) {
             return std::abs(failure.got[i] - term.second) <= margin;
         };

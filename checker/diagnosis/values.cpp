@@ -255,8 +255,8 @@ Clue row_by_row(const Failure& failure, Experiments& /*tries*/) {
     return std::nullopt;
 }
 
-Clue truncation(const Failure& failure, Experiments& tries) {
-    const DType dtype = tries.scene.call.dtype;
+Clue truncation(const Failure& failure, Experiments& /*tries*/) {
+    const DType dtype = failure.slot.dtype;
     double total = 0;
     Index counted = 0;
     for (std::size_t i = 0; i < failure.got.size(); ++i) {

@@ -22,8 +22,8 @@ namespace {
 bool applies(const TensorResult& result) {
     const Precision& precision = result.precision;
     return (result.status == Status::pass || result.status == Status::inconclusive) &&
-           result.longest_sum > 1 && precision.exact_probes && precision.tier <= Tier::saved &&
-           !precision.tolerance &&
+           result.longest_sum > 1 && !is_fp8(result.dtype.value()) && precision.exact_probes &&
+           precision.tier <= Tier::saved && !precision.tolerance &&
            format_of(precision.accumulator).bits >= format_of(DType::fp32).bits;
 }
 
@@ -134,7 +134,7 @@ class SignRun {
                              [&](const TensorResult& r) { return r.name == slot.name; });
             if (result != results_.end() && applies(*result)) {
                 exact = exact.empty()
-                            ? run_kernels(Arithmetic::plain(call_.dtype), call_, pass, frame_, {})
+                            ? run_kernels(Arithmetic::plain(call_), call_, pass, frame_, {})
                             : exact;
                 compare(slot, exact[next]);
             }

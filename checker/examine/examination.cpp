@@ -25,10 +25,11 @@ int most_redraws(const Sitting& sitting) {
 constexpr double large_case = 1e8;
 
 /// A device is told once for all passes how many bits a product may keep, so it gets the most.
-Call with_operand_bits(Call call, const Standard& standard) {
+Call as_policy_asks(Call call, const Standard& standard) {
     call.operand_bits = std::ranges::max(standard.precisions, {}, [](const Precision& precision) {
                             return precision.operand_bits > 0 ? precision.operand_bits : 64;
                         }).operand_bits;
+    call.fp8_overflow = standard.precisions[0].fp8_overflow;
     for (Node& node : call.nodes) {
         node.call.operand_bits = call.operand_bits;
     }
@@ -72,6 +73,10 @@ void redraw_weak_checks(const Sitting& sitting, Trials& trials, Dossier& dossier
         }
     }
     trials.forget_redraws();
+    // A sharper draw does not explain a NaN in an earlier one.
+    if (conclude(dossier).status == Status::pass) {
+        append(dossier.evidence, undecided_elements(dossier.evidence));
+    }
 }
 
 } // namespace
@@ -79,7 +84,7 @@ void redraw_weak_checks(const Sitting& sitting, Trials& trials, Dossier& dossier
 void examine(Device& device, Trials& trials, const CheckOptions& options, Dossier& dossier) {
     const Standard standard = standard_for(trials.spec(), trials.call(), options.policy,
                                            device.info().policy, runs_fused(device, trials.call()));
-    const Call asked = with_operand_bits(trials.call(), standard);
+    const Call asked = as_policy_asks(trials.call(), standard);
     const Support support = support_for(device, asked);
     Execution first;
     if (support.order >= 0) {

@@ -99,8 +99,9 @@ Record Reruns::judged(const Execution& run, const Call& call, Rule rule,
     if (run.order < 0 || (differences(run).empty() && run.violations.empty())) {
         return {};
     }
-    return from_further_run(sitting_.trial.judge(run, call, sitting_.standard, &sitting_.device),
-                            context, rule);
+    Record found = sitting_.trial.judge(run, call, sitting_.standard, &sitting_.device);
+    append(found, undecided_elements(found));
+    return from_further_run(std::move(found), context, rule);
 }
 
 } // namespace gradcheck

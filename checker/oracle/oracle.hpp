@@ -22,7 +22,7 @@ struct Question {
     const Data& data;
     const Standard& standard;
     Device* device; ///< Null for recorded results.
-    /// Only for what the device drew, and for finite differences of its own lower pass.
+    /// Only for what the device drew, and for finite differences, which probe the device itself.
     const Frame& run;
     std::uint64_t seed;
 };
@@ -58,7 +58,8 @@ inline Expectation blank_expectation(const Question& question, int order,
     Expectation expected;
     for (const Slot& slot : slots_of_order(question.call, order)) {
         expected.tensors.push_back(
-            {.slot = slot, .precision = question.standard.precisions[order], .obstacle = obstacle});
+            blank_acceptable(slot, question.call.dtype, question.standard.precisions[order]));
+        expected.tensors.back().obstacle = obstacle;
     }
     return expected;
 }

@@ -16,6 +16,7 @@ Precision loosest(Precision a, const Precision& b) {
     a.operand_bits = least_set(a.operand_bits, b.operand_bits);
     a.flush_to_zero = a.flush_to_zero || b.flush_to_zero;
     a.flush_inputs = a.flush_inputs || b.flush_inputs;
+    a.fp8_overflow = a.fp8_overflow == b.fp8_overflow ? a.fp8_overflow : Overflow::either;
     a.library_error = std::max(a.library_error, b.library_error);
     return a;
 }

@@ -1,5 +1,6 @@
 #include "checker/run/execute.hpp"
 
+#include "base/core/signature.hpp"
 #include "checker/run/graph_kernel.hpp"
 
 #include <algorithm>
@@ -38,14 +39,18 @@ bool runs_fused(const Device& device, const Call& call) {
 
 Support support_for(Device& device, const Call& call) {
     if (!runs_by_node(device, call)) {
-        return device.supports(call);
+        const Support support = device.supports(call);
+        return support.order < 0 || support.mixed || !is_mixed(call)
+                   ? support
+                   : Support{.reason = device.info().name + " does not declare mixed dtypes for " +
+                                       call.op + ", here " + signature_of(call)};
     }
     if (call.op != unnamed_graph && !device.info().expands_named_graphs) {
         return {.reason = device.info().name + " does not declare the fused op '" + call.op + "'"};
     }
     Support least{.order = 2};
     for (const Node& node : call.nodes) {
-        const Support support = device.supports(node_call(call, node));
+        const Support support = support_for(device, node_call(call, node));
         const bool limits = support.order < 0 || node.call.order > 0;
         if (limits && support.order < least.order) {
             least.order = support.order;

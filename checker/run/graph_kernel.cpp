@@ -44,8 +44,8 @@ struct DeviceSteps {
         return {frame.grads2, frame.jvps};
     }
 
-    static Tensor add(const Tensor& a, const Tensor& b) {
-        Tensor sum(a.dtype(), a.shape());
+    static Tensor add(const Tensor& a, const Tensor& b, DType dtype) {
+        Tensor sum(dtype, a.shape());
         parallel_ranges(sum.size(), parallel_grain, [&](Index begin, Index end) {
             std::vector<double> left(end - begin);
             std::vector<double> right(end - begin);
@@ -116,6 +116,7 @@ Call node_call(const Call& graph, const Node& node) {
     Call call = node.call;
     call.order = std::min(call.order, graph.order);
     call.operand_bits = std::max(call.operand_bits, graph.operand_bits);
+    call.fp8_overflow = graph.fp8_overflow;
     for (std::size_t i = 0; i < node.arguments.size(); ++i) {
         if (node.arguments[i] < graph.inputs.size()) {
             call.inputs[i].memory = graph.inputs[node.arguments[i]].memory;

@@ -24,7 +24,7 @@ struct Patterns {
 };
 
 const Patterns& patterns_of(DType dtype) {
-    static constexpr std::array<Patterns, 7> all{{
+    static constexpr std::array<Patterns, 9> all{{
         {0x7ff4'a5a5'a000'0000, 0x7ff3'c3c3'c000'0000, 0x0d5a'5a5a'5a5a'5a5a, 1ULL << 51U},
         {0x7fa5'a5a5, 0x7f93'c3c3, 0x0d5a'5a5a, 1U << 22U},
         {0x7d25, 0x7c93, 0x045a, 1U << 9U},
@@ -32,6 +32,8 @@ const Patterns& patterns_of(DType dtype) {
         {0x7fa5'a5a5, 0x7f93'c3c3, 0x0d5a'5a5a, 0},
         {0x7ff4'a5a5'a5a5'a5a5, 0x7ff3'c3c3'c3c3'c3c3, 0x0d5a'5a5a'5a5a'5a5a, 0},
         {0xa5, 0xc3, 0x5a, 0},
+        {0xff, 0x7f, 0x5a, 0},
+        {0xfd, 0x7d, 0x5a, 0},
     }};
     return all.at(static_cast<std::size_t>(dtype));
 }

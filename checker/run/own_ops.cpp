@@ -20,15 +20,24 @@ Call with_outputs_from(Device& device, const Case& spec, Call call) {
         Operand& output = add_output(
             call, shape, shapes.size() == 1 ? "y" : fmt::format("y[{}]", call.outputs.size()));
         output.differentiated = call.order > 0;
+        for (const std::string& key : {output.port, output.name}) {
+            const auto given = spec.output_dtypes.find(key);
+            output.dtype = given == spec.output_dtypes.end() ? output.dtype : given->second;
+        }
         output.memory = cotangent_spec(spec.grad_outputs, output.name).memory;
     }
-    for (const auto& given : spec.grad_outputs) {
-        if (given.first != "y" &&
-            std::ranges::find(call.outputs, given.first, &Operand::name) == call.outputs.end()) {
+    const auto require_output = [&](const char* key, const std::string& name) {
+        if (name != "y" && std::ranges::count(call.outputs, name, &Operand::name) == 0) {
             throw Error(fmt::format(
-                "{}: grad_outputs has '{}', but {} returns {}", spec.id, given.first, call.op,
+                "{}: {} has '{}', but {} returns {}", spec.id, key, name, call.op,
                 shapes.size() == 1 ? "only y" : fmt::format("y[0] to y[{}]", shapes.size() - 1)));
         }
+    };
+    for (const auto& given : spec.grad_outputs) {
+        require_output("grad_outputs", given.first);
+    }
+    for (const auto& given : spec.output_dtypes) {
+        require_output("output_dtypes", given.first);
     }
     return call;
 }

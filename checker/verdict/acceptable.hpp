@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/array/lineage.hpp"
+#include "base/core/dtype_table.hpp"
 #include "base/scalar/double_double.hpp"
 #include "checker/data/draws.hpp"
 
@@ -12,7 +13,7 @@
 #include <span>
 
 // What an oracle says is acceptable. The parts that are functions are costly and seldom needed, so
-// a rule asks for them; none is told the values that are being judged.
+// a rule asks for them.
 
 namespace gradcheck {
 
@@ -71,9 +72,19 @@ struct Acceptable {
     /// Finite differences, which find bounds one element or direction at a time.
     std::function<std::unique_ptr<fd::Probe>()> probe;
     std::optional<Obstacle> obstacle;
+    /// Whatever the precision says of the working dtype.
+    bool keeps_subnormals = false;
 
     [[nodiscard]] bool has_bounds() const { return !probe && !obstacle; }
 };
+
+/// With nothing said of it yet. That bf16 or fp32 may be flushed says nothing of fp16 or fp8.
+inline Acceptable blank_acceptable(const Slot& slot, DType working, const Precision& precision) {
+    return {.slot = slot,
+            .precision = precision,
+            .keeps_subnormals =
+                slot.dtype != working && is_floating(slot.dtype) && !has_wide_range(slot.dtype)};
+}
 
 /// Inputs whose gradients are right only together.
 struct Ties {

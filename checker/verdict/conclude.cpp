@@ -188,7 +188,8 @@ TensorResult conclude_tensor(const Dossier::Item& item, const Record& evidence) 
                         .oracle = item.oracle,
                         .precision = item.precision,
                         .shape = item.slot.shape,
-                        .elements = element_count(item.slot.shape)};
+                        .elements = element_count(item.slot.shape),
+                        .dtype = item.slot.dtype};
     const Evidence* fault = leading_fault(own);
     const std::optional<int> convincing = convincing_draw(own);
     const int draw = fault == nullptr ? convincing.value_or(0) : std::max(fault->draw, 0);

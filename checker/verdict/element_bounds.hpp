@@ -16,7 +16,12 @@ class ElementBounds {
           statistical_(acceptable.bounds.statistical), exact_kinks_(acceptable.bounds.exact_kinks),
           derived_(!acceptable.precision.tolerance),
           tolerance_(acceptable.precision.tolerance.value_or(Tolerance{})),
-          floor_(acceptable.precision.flush_to_zero ? format.smallest_normal : 0) {}
+          floor_(acceptable.precision.flush_to_zero && !acceptable.keeps_subnormals
+                     ? format.smallest_normal
+                     : 0),
+          overflow_(is_fp8(acceptable.slot.dtype) ? acceptable.precision.fp8_overflow
+                                                  : Overflow::nan),
+          ceiling_(overflow_ == Overflow::nan ? infinity : format.largest) {}
 
     /// B: what the arithmetic before the output's rounding may cost.
     [[nodiscard]] double allowed(Index i) const {
@@ -37,7 +42,11 @@ class ElementBounds {
         return pick(format.unit_roundoff > 0x1p-53, round_to_narrow(format, x), x);
     }
 
-    [[nodiscard]] double error(Index i, double got) const { return (got - v[i]) - low[i]; }
+    /// None if `got` is the largest value, and may stand for those beyond it.
+    [[nodiscard]] double error(Index i, double got) const {
+        const bool saturated = (got == std::copysign(ceiling_, v[i])) & (std::abs(v[i]) > ceiling_);
+        return pick(saturated, 0, (got - v[i]) - low[i]);
+    }
 
     /// The variance of a correct device's error, the output's rounding included.
     [[nodiscard]] double variance(Index i) const {
@@ -56,17 +65,23 @@ class ElementBounds {
         return larger(share, pick(within, 0, 1 + 0x1p-52));
     }
 
-    /// A NaN or an infinity must match the truth; an infinity may also stand for a value that can
-    /// round past the largest.
+    /// A NaN or an infinity must match the truth. An infinity may also stand for a value that can
+    /// round past the largest, and so may a NaN in a format that has no infinity.
     [[nodiscard]] double use(Index i, double got) const {
         if (is_finite(got) && is_finite(v[i])) {
             return finite_use(i, got);
         }
-        const double reach =
-            std::copysign(1.0, got) * v[i] + (k[i] + allowed(i) < infinity ? k[i] + allowed(i) : 0);
-        const bool overflows =
-            std::isinf(got) && reach >= format.largest + ulp(format, format.largest) / 2;
-        return got == v[i] || (std::isnan(got) && std::isnan(v[i])) || overflows ? 0 : infinity;
+        const double sign = std::copysign(1.0, std::isnan(got) ? v[i] : got);
+        const double reach = sign * v[i] + (k[i] + allowed(i) < infinity ? k[i] + allowed(i) : 0);
+        // A tie goes to the even neighbour, which is the largest value itself only in e4m3.
+        const double edge = format.largest + ulp(format, format.largest) / 2;
+        const bool overflows = (format.has_infinity ? std::isinf(got) : std::isnan(got)) &&
+                               overflow_ != Overflow::saturate &&
+                               (format.has_infinity ? reach >= edge : reach > edge);
+        const bool saturates = is_finite(got) && error(i, got) == 0;
+        return got == v[i] || (std::isnan(got) && std::isnan(v[i])) || overflows || saturates
+                   ? 0
+                   : infinity;
     }
 
     /// The most that an error can be without failing, wherever the result lies.
@@ -105,6 +120,8 @@ class ElementBounds {
     bool derived_;
     Tolerance tolerance_;
     double floor_;
+    Overflow overflow_;
+    double ceiling_;
 };
 
 } // namespace gradcheck

@@ -5,8 +5,8 @@
 namespace gradcheck {
 
 std::string_view name(Rule rule) {
-    constexpr std::array names{"non_finite", "element",   "bias",   "exact_probe", "tie",
-                               "draw",       "direction", "memory", "strides",     "repeat"};
+    constexpr std::array names{"non_finite", "element", "bias",   "exact_probe", "tie",   "draw",
+                               "direction",  "width",   "memory", "strides",     "repeat"};
     return names.at(static_cast<std::size_t>(rule));
 }
 
@@ -16,6 +16,17 @@ bool has_fault(const Record& record, std::string_view tensor) {
     return std::ranges::any_of(record, [tensor](const Evidence& it) {
         return it.kind == Evidence::Kind::fault && (tensor.empty() || it.tensor == tensor);
     });
+}
+
+Record undecided_elements(const Record& record) {
+    Record omissions;
+    for (const Evidence& it : record) {
+        if (it.kind == Evidence::Kind::doubt && it.ranking) {
+            omissions.push_back(
+                {Evidence::Kind::omission, "", "part of " + it.tensor + " (" + it.message + ")"});
+        }
+    }
+    return omissions;
 }
 
 Record from_further_run(Record found, const std::string& context, std::optional<Rule> rule) {

@@ -12,6 +12,7 @@ enum class Rule : std::uint8_t {
     tie,
     draw,
     direction,
+    width,
     memory,
     strides,
     repeat,
@@ -85,6 +86,9 @@ void append(Record& record, Record more);
 
 /// Of the tensor, or of any if none is named.
 bool has_fault(const Record& record, std::string_view tensor = {});
+
+/// An omission for each tensor with elements that were neither right nor wrong.
+Record undecided_elements(const Record& record);
 
 /// Of a run that was not asked about, what went wrong or was refused: each after `context`. The
 /// faults take `rule`, if there is one.

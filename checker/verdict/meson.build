@@ -9,5 +9,6 @@ sources += files(
   'rules/memory.cpp',
   'rules/non_finite.cpp',
   'rules/ties.cpp',
+  'rules/width.cpp',
 )
 hot_sources += files('rules/bias.cpp', 'rules/element.cpp', 'rules/power.cpp')

@@ -48,6 +48,7 @@ Record apply_rules(const Expectation& expected, const Frame& got, std::uint64_t 
         append(found, tie_rule(ties, standing));
         append(found, hidden_tie_rule(ties, standing));
     }
+    append(found, width_rule(expected, standing));
     append(found, bias_rule(expected, standing));
     return found;
 }

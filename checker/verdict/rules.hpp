@@ -5,7 +5,7 @@
 #include "checker/verdict/evidence.hpp"
 
 // A rule holds results to what is acceptable and returns evidence. It changes nothing. Each has a
-// file in rules/.
+// file in rules/. Those that run the device again are in examine/.
 
 namespace gradcheck {
 
@@ -33,6 +33,8 @@ Record bias_rule(const Expectation& expected, const Frame& got);
 /// For each tensor, a factor on half of its rows that the bias rule is sure to catch. It takes
 /// every shadow.
 std::vector<double> bias_sensitivities(const Expectation& expected, const Frame& got);
+/// A result in fp32 or fp64 has not passed through 16 bits, unless a right device's may.
+Record width_rule(const Expectation& expected, const Frame& got);
 /// A random op's draw follows its law.
 Record draw_rule(std::span<const Drawn> draws);
 
@@ -46,6 +48,9 @@ Record apply_rules(const Expectation& expected, const Frame& got, std::uint64_t 
 
 /// The verdict on one tensor by its elements alone, for experiments.
 TensorResult judge_alone(const Acceptable& acceptable, const Tensor& got);
+
+/// The 16-bit dtype, narrower than its own, of which all of a tensor's elements are values.
+std::optional<DType> narrow_dtype_of(const Tensor& got);
 
 /// For each element, whether the element rule finds it wrong.
 std::vector<bool> failing_elements(const Acceptable& acceptable, const Tensor& got);

@@ -83,6 +83,9 @@ inline Array operator*(Constant a, const Array& b) { return b * a; }
 inline Array operator/(Constant a, const Array& b) { return constant(b, a) / b; }
 Array square(const Array& a);
 Array abs(const Array& a);
+/// The nearest values of a dtype. Where a device's own errors could tip one, either side is right.
+/// What is too large for fp8 stays so, until it is stored.
+Array cast(const Array& a, DType dtype);
 /// a * factor with no rounding, for exact factors that are 0 or a power of two.
 Array scaled(const Array& a, const Array& factor);
 

@@ -77,6 +77,7 @@ struct Call {
     std::string op;
     /// Null for an op that only a device knows.
     std::shared_ptr<const Op> definition;
+    /// The working dtype, which a tier may round to. Each operand has its own.
     DType dtype = DType::fp64;
     int order = 0; ///< The highest derivative that will be asked for.
     Attrs attrs;
@@ -87,6 +88,7 @@ struct Call {
     std::vector<std::size_t> output_values; ///< The graph's value behind each output.
     /// The significand bits that the policy lets a matrix product keep of its operands. 0: all.
     int operand_bits = 0;
+    Overflow fp8_overflow = Overflow::either; ///< What the policy asks for.
 
     [[nodiscard]] const Value& attr(std::string_view name) const;
     /// The position of the operand or of the port's first operand, if it is there.
@@ -95,6 +97,9 @@ struct Call {
     [[nodiscard]] const Shape& shape(std::string_view input) const;
     [[nodiscard]] bool wants(std::string_view input) const;
 };
+
+/// Whether some floating operand has another dtype than the working one.
+bool is_mixed(const Call& call);
 
 /// `Call::op` of a graph that the user did not name.
 inline constexpr std::string_view unnamed_graph = "graph";

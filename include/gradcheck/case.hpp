@@ -20,16 +20,16 @@ struct TensorSpec {
         normal,   ///< Mean `first`, deviation `second`.
         randint,  ///< In [first, second).
         constant, ///< `first`.
-        given,    ///< `values`, of any dtype; they are rounded to the dtype under test.
+        given,    ///< `values`, of any dtype; they are rounded to the tensor's.
     };
     Shape shape;
     Source source = Source::domain;
     double first = 0;
     double second = 0;
     Tensor values;
-    std::optional<DType> dtype; ///< int32, int64 or bool. Otherwise the dtype under test.
+    std::optional<DType> dtype; ///< Otherwise the dtype that the case runs in.
     Memory memory;
-    /// The given values were drawn independently, so the statistical budget applies.
+    /// The given values were drawn independently, so their sums need not be measured for patterns.
     bool independent = false;
 };
 
@@ -49,6 +49,8 @@ struct GraphNode {
     std::vector<Argument> inputs;
     Attrs attrs;
     std::string name; ///< The spec's `as`.
+    /// Of its results. Otherwise the widest of its inputs', and for the last node the case's.
+    std::optional<DType> dtype;
 };
 
 struct KnownFailure {
@@ -83,6 +85,8 @@ struct Case {
     std::optional<Refusal> expect_error;
     Policy tolerance;
     std::vector<KnownFailure> known_failures;
+    /// By port or operand: outputs that keep this dtype, whichever the case runs in.
+    std::map<std::string, DType> output_dtypes;
 };
 
 /// Applies the op's rules, without touching the data of floating tensors. Throws RuleError for a

@@ -35,7 +35,7 @@ Result check_refusal(const Case& spec);
 /// The data of a case and the oracle's values for it.
 struct Reference {
     Call call;
-    /// Inputs, upstream gradients and directions in the dtype under test; the rest in fp64.
+    /// Inputs, upstream gradients and directions in their own dtypes; the rest in fp64.
     Frame frame;
 };
 

@@ -51,6 +51,8 @@ struct Support {
     std::string reason;   ///< Why not more.
     bool strides = false; ///< It takes non-contiguous tensors; otherwise it gets contiguous ones.
     bool output_strides = false; ///< It also writes into non-contiguous results.
+    /// It has seen that the call `is_mixed`. Unless it says so, it is never given such a call.
+    bool mixed = false;
 };
 
 struct DeviceInfo {

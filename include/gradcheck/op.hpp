@@ -53,6 +53,9 @@ struct OpInfo {
     std::vector<Attribute> attributes;
     /// Linear in each floating input, with integer coefficients, so exact probes apply.
     bool multilinear = false;
+    /// A matrix product or the like, whose wider operands and results may pass through the working
+    /// dtype from the `saved` tier on.
+    bool autocast = false;
 };
 
 /// The tensors that a definition reads and writes, by row-major position.

@@ -50,6 +50,7 @@ struct Precision {
     /// False for algorithms that are inexact on integers, such as Winograd's or an FFT.
     bool exact_probes = true;
     std::optional<Tolerance> tolerance;
+    Overflow fp8_overflow = Overflow::either;
 
     bool operator==(const Precision&) const = default;
 };
@@ -69,6 +70,7 @@ struct PolicyRule {
     std::optional<double> library_error;
     std::optional<bool> exact_probes;
     std::optional<Tolerance> tolerance;
+    std::optional<Overflow> fp8_overflow;
 };
 
 struct Policy {

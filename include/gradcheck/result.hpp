@@ -29,6 +29,8 @@ struct Element {
     /// Above 1, the error over `budget`. Up to 1, the same with the output's own rounding taken
     /// off both, so that a correctly rounded element uses none.
     double budget_used = 0;
+    /// On a kink or a tie, any value this near to `want` is right. It is part of `budget`.
+    double slack = 0;
 };
 
 /// Upper edges of the histogram's bins of `budget_used`. One more bin holds the rest.
@@ -58,7 +60,7 @@ struct TensorResult {
     Status status = Status::pass;
     std::string oracle; ///< "precise", "fd" or "estimated".
     /// The rule that failed it: "non_finite", "element", "bias", "exact_probe", "tie", "draw",
-    /// "direction" (fd), "memory", "strides" or "repeat".
+    /// "direction" (fd), "width", "memory", "strides" or "repeat".
     std::string rule;
     std::string message; ///< Why it is not a pass; or a remark on a pass.
     Precision precision;
@@ -86,6 +88,7 @@ struct TensorResult {
     std::vector<Finding> diagnosis;
     /// The elements in which an error of 25% would have failed. None in a report that predates it.
     std::optional<Index> sharp;
+    std::optional<DType> dtype; ///< None in a report that predates it: the result's own.
 };
 
 /// The verdict on one case, device and dtype.

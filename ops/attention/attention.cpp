@@ -24,7 +24,9 @@ class Attention : public Op {
               "that sees no key gives zeros.",
               {{"q"}, {"k"}, {"v"}, {"mask", Port::Type::floating_or_boolean, true}},
               {{"causal", Attribute::Type::flag, false, "Query i sees keys 0 to i."},
-               {"scale", Attribute::Type::number, {}, "`1 / sqrt(D)` if unset."}}}) {}
+               {"scale", Attribute::Type::number, {}, "`1 / sqrt(D)` if unset."}},
+              false,
+              true}) {}
 
     void resolve(Call& call) const override {
         for (const char* input : {"q", "k", "v"}) {

@@ -1,6 +1,6 @@
 #include "ops/common/graph.hpp"
 
-#include "base/array/arithmetic.hpp"
+#include "base/array/passes.hpp"
 #include "base/core/graph_passes.hpp"
 #include "base/core/grid.hpp"
 
@@ -64,18 +64,22 @@ struct KernelSteps {
     const Call& graph;
     const Named& given;
 
-    [[nodiscard]] Named operands(std::size_t n, Arrays arrays) const {
-        std::transform(arrays.begin(), arrays.end(), arrays.begin(), staged);
+    [[nodiscard]] Arrays operands(std::size_t n, Arrays arrays) const {
+        for (std::size_t i = 0; i < arrays.size(); ++i) {
+            const DType dtype = graph.nodes[n].call.inputs[i].dtype;
+            arrays[i] = is_floating(dtype) ? staged(arrays[i], dtype) : arrays[i];
+        }
         for (const std::size_t draw : draws_of(graph, graph.nodes[n])) {
             arrays.push_back(given[draw]);
         }
-        return {graph.nodes[n].call, std::move(arrays)};
+        return arrays;
     }
 
     [[nodiscard]] Arrays upstream(const Call& call, const Arrays& outputs, Arrays gy) const {
         for (std::size_t i = 0; i < gy.size(); ++i) {
             if (call.outputs[i].differentiated) {
-                gy[i] = gy[i] ? staged(gy[i]) : zeros(outputs[i], call.outputs[i].shape);
+                gy[i] = gy[i] ? staged(gy[i], call.outputs[i].dtype)
+                              : zeros(outputs[i], call.outputs[i].shape);
             }
         }
         return gy;
@@ -83,7 +87,7 @@ struct KernelSteps {
 
     [[nodiscard]] Arrays forward(std::size_t n, const Arrays& inputs) const {
         const Call& call = graph.nodes[n].call;
-        Arrays outputs = call.definition->forward(call, operands(n, inputs));
+        Arrays outputs = forward_of(call, operands(n, inputs));
         const auto floating =
             std::find_if(call.inputs.begin(), call.inputs.end(),
                          [](const Operand& input) { return is_floating(input.dtype); });
@@ -98,20 +102,20 @@ struct KernelSteps {
     [[nodiscard]] Arrays backward(std::size_t n, const Arrays& inputs, const Arrays& outputs,
                                   const Arrays& gy) const {
         const Call& call = graph.nodes[n].call;
-        return call.definition->backward(call, operands(n, inputs), upstream(call, outputs, gy))
-            .arrays();
+        return backward_of(call, operands(n, inputs), upstream(call, outputs, gy));
     }
 
     [[nodiscard]] std::pair<Arrays, Arrays> double_backward(std::size_t n, const Arrays& inputs,
                                                             const Arrays& outputs, const Arrays& gy,
                                                             const Arrays& v) const {
         const Call& call = graph.nodes[n].call;
-        SecondOrder second = call.definition->double_backward(
-            call, operands(n, inputs), upstream(call, outputs, gy), operands(n, v));
-        return {second.grads2.arrays(), std::move(second.jvps)};
+        return double_backward_of(call, operands(n, inputs), upstream(call, outputs, gy),
+                                  operands(n, v));
     }
 
-    static Array add(const Array& a, const Array& b) { return staged(a) + staged(b); }
+    static Array add(const Array& a, const Array& b, DType dtype) {
+        return staged(a, dtype) + staged(b, dtype);
+    }
 };
 
 class Graph : public Op {

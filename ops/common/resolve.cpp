@@ -1,3 +1,4 @@
+#include "base/core/dtype_table.hpp"
 #include "base/core/text.hpp"
 #include "ops/common/binding.hpp"
 #include "ops/common/graph.hpp"
@@ -49,6 +50,64 @@ std::vector<Argument> case_arguments(const Case& spec, DType dtype) {
     return arguments;
 }
 
+/// Whether the op's rules give its result a dtype of their own, as those of a cast do.
+bool chooses_dtype(const Call& call) {
+    return call.definition &&
+           std::ranges::count(call.definition->info().attributes, "to", &Attribute::name) > 0;
+}
+
+void set_dtype(const Call& call, Operand& output, DType dtype) {
+    if (!is_floating(dtype)) {
+        throw Error(
+            fmt::format("'{}' is floating-point, so it cannot be {}", output.name, name(dtype)));
+    }
+    if (chooses_dtype(call) && dtype != output.dtype) {
+        throw Error(fmt::format("{} makes '{}' {}, so it cannot be {}", call.op, output.name,
+                                name(output.dtype), name(dtype)));
+    }
+    output.dtype = dtype;
+}
+
+/// The widest of the floating inputs' dtypes. Nothing computes in fp8, so that alone gives fp32.
+DType promoted(const Call& call) {
+    std::optional<DType> widest;
+    for (const Operand& input : call.inputs) {
+        if (is_working(input.dtype) && (!widest || is_wider(input.dtype, *widest))) {
+            widest = input.dtype;
+        }
+    }
+    return widest.value_or(DType::fp32);
+}
+
+/// A graph's outputs are its nodes' too.
+void apply_output_dtypes(const Case& spec, Call& call) {
+    for (const auto& [key, dtype] : spec.output_dtypes) {
+        std::vector<std::string> names;
+        for (std::size_t i = 0; i < call.outputs.size(); ++i) {
+            Operand& output = call.outputs[i];
+            names.push_back(output.name);
+            if (output.name != key &&
+                (output.port != key || spec.output_dtypes.contains(output.name))) {
+                continue;
+            }
+            set_dtype(call, output, dtype);
+            for (Node& node : call.nodes) {
+                if (const std::size_t own = call.output_values[i] - node.first_value;
+                    own < node.call.outputs.size()) {
+                    set_dtype(node.call, node.call.outputs[own], dtype);
+                }
+            }
+        }
+        if (std::ranges::count(names, key) +
+                std::ranges::count(call.outputs, key, &Operand::port) ==
+            0) {
+            throw Error(
+                fmt::format("output_dtypes names '{}', which is not one of the outputs ({}){}", key,
+                            join(names), suggestion(key, names)));
+        }
+    }
+}
+
 class GraphBuilder {
   public:
     GraphBuilder(Call& graph, std::vector<Argument> inputs)
@@ -58,7 +117,7 @@ class GraphBuilder {
         }
     }
 
-    void add(const GraphNode& node, int order) {
+    void add(const GraphNode& node, int order, bool is_last) {
         std::vector<Argument> arguments;
         for (const GraphNode::Argument& given : node.inputs) {
             std::size_t position = 0;
@@ -76,6 +135,13 @@ class GraphBuilder {
                    bind_op(catalogue_op(node.op), graph_->dtype, order, arguments, node.attrs),
                    {},
                    values_.size()};
+        for (Operand& output : added.call.outputs) {
+            if (node.dtype) {
+                set_dtype(added.call, output, *node.dtype);
+            } else if (!is_last && !chooses_dtype(added.call)) {
+                output.dtype = promoted(added.call);
+            }
+        }
         for (std::size_t i = 0; i < arguments.size(); ++i) {
             added.arguments.push_back(arguments[i].value);
             narrow_domain(arguments[i].value, added.call.inputs[i]);
@@ -152,7 +218,7 @@ void build_graph(const Case& spec, std::vector<Argument> inputs, Call& graph) {
     GraphBuilder builder(graph, std::move(inputs));
     for (std::size_t n = 0; n < spec.graph.size(); ++n) {
         try {
-            builder.add(spec.graph[n], spec.order);
+            builder.add(spec.graph[n], spec.order, n + 1 == spec.graph.size());
         } catch (const RuleError& error) {
             throw RuleError(error.refusal(), fmt::format("graph[{}].{}", n, error.key()),
                             error.what());
@@ -168,6 +234,10 @@ void build_graph(const Case& spec, std::vector<Argument> inputs, Call& graph) {
 } // namespace
 
 Call resolve(const Case& spec, DType dtype) {
+    if (!is_working(dtype)) {
+        throw Error(
+            fmt::format("a case cannot run in {}; give that dtype to its tensors", name(dtype)));
+    }
     std::vector<Argument> arguments = case_arguments(spec, dtype);
     const std::shared_ptr<const Op> op = find_op(spec.op);
     if (op && !spec.graph.empty()) {
@@ -187,6 +257,9 @@ Call resolve(const Case& spec, DType dtype) {
     }
     if (!spec.graph.empty()) {
         build_graph(spec, std::move(arguments), call);
+    }
+    if (call.definition) {
+        apply_output_dtypes(spec, call);
     }
     for (Operand& output : call.outputs) {
         if (const auto given = spec.grad_outputs.find(output.name);

@@ -1,3 +1,4 @@
+#include "base/core/dtype_table.hpp"
 #include "ops/common/catalogued.hpp"
 #include "ops/elementwise/binary.hpp"
 #include "ops/norm/exponentials.hpp"
@@ -128,7 +129,8 @@ class CrossEntropy : public Op {
         const Arrays losses = by_rows({in["logits"], column(in["target"])}, [&](const Arrays& x) {
             const Block block(call, x[0], x[1]);
             const auto log_p = [&](const Array& logits) {
-                return saved(block.softmax.log_probabilities(logits));
+                const Array all = block.softmax.log_probabilities(logits);
+                return reduction(call) == "none" ? saved_result(call, all) : saved(all);
             };
             return Arrays{block.unless_ignored(-block.under_target(x[0], log_p))};
         });
@@ -181,10 +183,16 @@ class CrossEntropy : public Op {
             std::count(target.begin(), target.end(), call.attr("ignore_index").integer()));
     }
 
+    /// What is all but the result may be stored, unless the result is asked for in more bits.
+    static Array saved_result(const Call& call, const Array& a) {
+        return is_wider(call.outputs[0].dtype, call.dtype) ? a : saved(a);
+    }
+
     static Array reduced(const Call& call, const Named& in, const Array& losses) {
         const Array total = reduction(call) == "none" ? losses : sum(saved(losses), {0});
-        return reshape(reduction(call) == "mean" ? saved(total) / counted_rows(call, in) : total,
-                       call.outputs[0].shape);
+        return reshape(
+            reduction(call) == "mean" ? saved_result(call, total) / counted_rows(call, in) : total,
+            call.outputs[0].shape);
     }
 
     static Array spread(const Call& call, const Named& in, const Array& gy) {

@@ -21,6 +21,12 @@ Arrays ProductOp::adjoints(const Call& call, const Named& factors, const Array& 
     return grads;
 }
 
+ProductOp::ProductOp(OpInfo info)
+    : Op([&info] {
+          info.autocast = true;
+          return std::move(info);
+      }()) {}
+
 Arrays ProductOp::forward(const Call& call, const Named& in) const {
     return {plus_bias(call, product(call, in[0], in[1]), in["bias"])};
 }

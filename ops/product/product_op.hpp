@@ -7,7 +7,7 @@ namespace gradcheck {
 /// y = F(a, b) + bias, for a bilinear F of the op's first two inputs and an optional `bias`.
 class ProductOp : public Op {
   public:
-    using Op::Op;
+    explicit ProductOp(OpInfo info);
 
     [[nodiscard]] Arrays forward(const Call& call, const Named& in) const override;
     [[nodiscard]] Named backward(const Call& call, const Named& in,

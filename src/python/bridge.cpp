@@ -29,6 +29,10 @@ DType dtype_from(const std::string& word) {
     if (!dtype || !is_floating(*dtype)) {
         throw Error("unknown dtype '" + word + "' (use fp64, fp32, fp16 or bf16)");
     }
+    if (is_fp8(*dtype)) {
+        throw Error(
+            word + " is only ever a tensor's dtype; the working dtype is fp64, fp32, fp16 or bf16");
+    }
     return *dtype;
 }
 
@@ -39,6 +43,21 @@ Memory memory_from(const Json& json) {
     return {json == "strided"     ? Memory::Kind::strided
             : json == "broadcast" ? Memory::Kind::broadcast
                                   : Memory::Kind::contiguous};
+}
+
+/// `returned` has the dtypes of what the function gives, in order.
+void add_output_dtypes(const Json& returned, Case& spec) {
+    const Call call = resolve(spec, spec.dtypes.front());
+    const std::size_t count =
+        call.definition ? std::min(call.outputs.size(), returned.size()) : returned.size();
+    for (std::size_t i = 0; i < count; ++i) {
+        const auto dtype = parse_dtype(returned[i].get<std::string>());
+        if (dtype && is_floating(*dtype) && dtype != call.dtype) {
+            spec.output_dtypes[call.definition ? call.outputs[i].name
+                               : count == 1    ? "y"
+                                               : "y[" + std::to_string(i) + "]"] = *dtype;
+        }
+    }
 }
 
 /// The case of a call to `gradcheck.check`; with `drawn`, on other data of the same shapes.
@@ -55,11 +74,11 @@ Case case_from(const Json& request, bool drawn) {
             const Json& buffer = tensor["buffer"];
             TensorSpec& given = added.tensors.emplace_back(TensorSpec{
                 .shape = buffer.at(2).get<Shape>(), .memory = memory_from(tensor["memory"])});
-            if (const auto dtype = parse_dtype(buffer.at(1).get<std::string>());
-                !is_floating(*dtype)) {
+            const DType dtype = parse_dtype(buffer.at(1).get<std::string>()).value();
+            if (dtype != spec.dtypes.front()) {
                 given.dtype = dtype;
             }
-            if (!drawn || given.dtype) {
+            if (!drawn || !is_floating(dtype)) {
                 given.source = TensorSpec::Source::given;
                 given.values = tensor_from(buffer);
             }
@@ -72,6 +91,7 @@ Case case_from(const Json& request, bool drawn) {
         spec.wrt = request["wrt"].get<std::vector<std::string>>();
     }
     vet_policy_ops(spec.tolerance, {&spec.op, 1});
+    add_output_dtypes(request["output_dtypes"], spec);
     return spec;
 }
 
@@ -234,6 +254,7 @@ using Command = Json (*)(const Json& request, Callback callback);
 const std::map<std::string, Command> commands{
     {"check", check_function},
     {"explore", explore_function},
+
     {"op", describe_op},
     {"dtypes", name_dtypes},
     {"list", list_cases},

@@ -30,6 +30,7 @@ struct ToJson {
 
     static Json of(std::monostate /*null*/) { return {}; }
     static Json of(DType dtype) { return name(dtype); }
+    static Json of(Overflow overflow) { return name(overflow); }
 
     static Json of(Operand::Role role) {
         return std::array{"data", "attribute", "auxiliary"}.at(static_cast<std::size_t>(role));
@@ -206,7 +207,10 @@ Json CallbackDevice::send(const char* method, Json arguments) const {
 
 Support CallbackDevice::supports(const Call& call) {
     const Json support = send("supports", {{"call", json_of(call)}});
-    return {.order = support["order"], .reason = support["reason"], .strides = support["strides"]};
+    return {.order = support["order"],
+            .reason = support["reason"],
+            .strides = support["strides"],
+            .mixed = support.value("mixed", false)};
 }
 
 std::unique_ptr<Kernel> CallbackDevice::prepare(const Call& call) {

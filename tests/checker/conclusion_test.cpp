@@ -26,7 +26,7 @@ Evidence any_evidence(std::mt19937& random) {
     return {.kind = kinds.at(random() % kinds.size()),
             .tensor = random() % 2 == 0 ? "y" : "grad.x",
             .message = "seen",
-            .rule = static_cast<Rule>(random() % 10),
+            .rule = static_cast<Rule>(random() % 11),
             .draw = static_cast<int>(random() % 3) - 1};
 }
 

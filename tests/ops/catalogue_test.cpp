@@ -67,7 +67,7 @@ bool agree(DoubleDouble a, DoubleDouble b) {
 
 } // namespace
 
-TEST_CASE("the catalogue has its 73 ops") { CHECK(catalogue().size() == 73); }
+TEST_CASE("the catalogue has its 74 ops") { CHECK(catalogue().size() == 74); }
 
 TEST_CASE("finite differences at 50 digits confirm the mechanical derivatives") {
     for_each_case([](const Case& spec) {

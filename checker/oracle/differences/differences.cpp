@@ -22,6 +22,10 @@ class DifferencesOracle final : public OracleInterface {
                 Obstacle{
                     "the device draws anew for each probe, so finite differences do not apply"});
         }
+        if (is_fp8(fd::coarsest_dtype(question.call))) {
+            return blank_expectation(
+                question, order, Obstacle{"fp8 has too few digits for finite differences", true});
+        }
         Expectation expected = blank_expectation(question, order);
         for (Acceptable& tensor : expected.tensors) {
             if (element_count(tensor.slot.shape) > 0) {

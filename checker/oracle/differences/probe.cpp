@@ -1,5 +1,6 @@
 #include "checker/oracle/differences/probe.hpp"
 
+#include "base/core/dtype_table.hpp"
 #include "base/core/rounding.hpp"
 
 #include <algorithm>
@@ -105,6 +106,21 @@ class ErrorSum {
 
 } // namespace
 
+DType coarsest_dtype(const Call& call) {
+    DType coarsest = call.dtype;
+    for (const auto* operands : {&call.inputs, &call.outputs}) {
+        for (const Operand& operand : *operands) {
+            coarsest = operand.differentiated && is_wider(coarsest, operand.dtype) ? operand.dtype
+                                                                                   : coarsest;
+        }
+    }
+    for (const Node& node : call.nodes) {
+        const DType inner = coarsest_dtype(node.call);
+        coarsest = is_wider(coarsest, inner) ? inner : coarsest;
+    }
+    return coarsest;
+}
+
 bool Measurement::resolved() const { return is_finite(error) && is_finite(want); }
 
 bool Measurement::disagrees() const { return resolved() && !(std::abs(got - want) <= budget()); }
@@ -124,7 +140,7 @@ Probe::Probe(Device& device, const Call& call, const Frame& data, const Frame& g
     const auto& operands = second ? call.inputs : call.outputs;
     gather(second ? got.grads : got.outputs, operands, centre_);
     gather(second ? data.directions : data.grad_outputs, operands, weights_);
-    const Format& format = format_of(call.dtype);
+    const Format& format = format_of(coarsest_dtype(call));
     noise_ = {format, inner_roundoff(precisions[slot.order - 1]), typical_size(centre_),
               second ? typical_size(got.outputs, call.outputs) *
                            typical_size(data.grad_outputs, call.outputs)
@@ -204,7 +220,7 @@ void Probe::evaluate(const Tensor& at, std::vector<double>& results) {
     } else {
         gather(frame_.outputs, call_.outputs, results);
     }
-    violations_.clear(); // The first execution has reported them.
+    violations_.clear(); // The memory rule is for the runs on the data that was asked about.
 }
 
 std::vector<double> Probe::gradient_for(std::span<const double> weights) {
@@ -229,7 +245,8 @@ std::vector<double> Probe::gradient_for(std::span<const double> weights) {
 bool Probe::repeatable() {
     evaluate(origin_, above_);
     for (std::size_t i = 0; i < centre_.size(); ++i) {
-        if (std::abs(above_[i] - centre_[i]) > noise_.ceiling(std::abs(centre_[i]))) {
+        if (std::abs(above_[i] - centre_[i]) > noise_.ceiling(std::abs(centre_[i])) ||
+            is_finite(above_[i]) != is_finite(centre_[i])) {
             return false;
         }
     }
@@ -247,7 +264,7 @@ double Probe::scale(Index position, bool relative) const {
 double Probe::gradient_error(double value, Index position) const {
     const double size = is_finite(value) ? std::abs(value) : 0;
     const double spacing = ulp(noise_.format, size);
-    const double flushed = precision_.flush_to_zero ? noise_.format.smallest_normal : 0;
+    const double flushed = precision_.flush_to_zero ? format_of(call_.dtype).smallest_normal : 0;
     const Tolerance plain = precision_.tolerance.value_or(Tolerance{});
     const double modelled =
         (rounding_deviation * spacing) + (gradient_roundoff_ * std::max(size, typical_gradient_));

@@ -104,4 +104,8 @@ class Probe {
     std::vector<double> below_;
 };
 
+/// Of the working dtype and those that a derivative passes through. It sets the steps and the
+/// noise.
+DType coarsest_dtype(const Call& call);
+
 } // namespace gradcheck::fd

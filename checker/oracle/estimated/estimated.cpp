@@ -52,13 +52,24 @@ Frame nudged(Frame data, const Call& call, int sample) {
     return data;
 }
 
-Injection injection_for(DType dtype, const Precision& precision, double gain, std::uint64_t seed) {
-    const Format& format = format_of(dtype);
+Injection injection_for(const Call& call, const Precision& precision, double gain,
+                        std::uint64_t seed) {
+    const Format& format = format_of(call.dtype);
     const double accumulator = gain * format_of(precision.accumulator).unit_roundoff;
+    // Autocast rounds a product's wider operands.
+    const bool narrows =
+        precision.tier >= Tier::saved && is_wider(precision.accumulator, call.dtype) &&
+        std::ranges::any_of(std::array{&call.inputs, &call.outputs}, [&](const auto* operands) {
+            return std::ranges::any_of(*operands, [&](const Operand& it) {
+                return is_floating(it.dtype) && is_wider(it.dtype, call.dtype);
+            });
+        });
     return {seed,
             gain * format.unit_roundoff,
             accumulator,
-            precision.operand_bits > 0 ? std::ldexp(gain, -precision.operand_bits) : 0,
+            gain *
+                std::max(precision.operand_bits > 0 ? std::ldexp(1.0, -precision.operand_bits) : 0,
+                         narrows ? format.unit_roundoff : 0),
             precision.library_error * accumulator,
             gain * (precision.flush_to_zero ? format.smallest_normal : format.smallest)};
 }
@@ -142,7 +153,7 @@ class EstimatedOracle final : public OracleInterface {
             const bool for_kinks = sample >= samples;
             const Execution noisy =
                 plain_(call, for_kinks ? nudged(wide, call, sample) : wide,
-                       injection_for(call.dtype, precision, for_kinks ? gain * kink_gain : gain,
+                       injection_for(call, precision, for_kinks ? gain * kink_gain : gain,
                                      substream(question.seed, sample)));
             for (Estimate& estimate : estimates_) {
                 for_kinks ? estimate.add_kink_sample(noisy.frame)

@@ -21,9 +21,13 @@ bool reuses_a_value(const Call& call) {
 }
 
 Independence independence_of(const Evaluation::Problem& problem, int order) {
-    return problem.data.independent.at(order) ? Independence::known
-           : reuses_a_value(problem.call)     ? Independence::none
-                                              : Independence::measured;
+    // fp8 has so few values that even random ones repeat.
+    const bool few_values = std::ranges::any_of(nodes_of(problem.call), [](const Node& node) {
+        return std::ranges::any_of(node.call.inputs, is_fp8, &Operand::dtype);
+    });
+    return problem.data.independent.at(order) && !few_values ? Independence::known
+           : reuses_a_value(problem.call)                    ? Independence::none
+                                                             : Independence::measured;
 }
 
 } // namespace
@@ -108,7 +112,8 @@ std::vector<Acceptable> Evaluation::described(const std::shared_ptr<const Arithm
     std::vector<Acceptable> tensors;
     for (const Slot& slot : slots_of_order(problem_->call, order_)) {
         const Array& array = arrays[tensors.size()];
-        Acceptable& tensor = tensors.emplace_back(Acceptable{slot, precision_});
+        Acceptable& tensor =
+            tensors.emplace_back(blank_acceptable(slot, problem_->call.dtype, precision_));
         if (!array) {
             continue;
         }

@@ -141,7 +141,7 @@ class LeewayFinder {
         }
         const char* reason =
             "cannot be judged, since a value inside the graph overflows or is not finite";
-        const bool always_stored = is_finite(evaluation_.model().stage_limit) && finite_data_;
+        const bool always_stored = !evaluation_.model().fused && finite_data_;
         const std::vector<double> stored =
             always_stored ? in_shadow({.sites = Shadow::Sites::stages, .rounds_scalars = true})
                           : std::vector<double>();

@@ -337,6 +337,11 @@ class Comparison {
             evidence.message =
                 fmt::format("{} of {} elements of {} (the function has no derivative there)",
                             without_derivative_, count_, name);
+        } else if (zero_count > 0 && 2 * zero_count <= count_ && probe_.drowns(zeros)) {
+            evidence.kind = Kind::omission;
+            evidence.message = fmt::format("{} of {} elements of {} (they are zero, and a slope "
+                                           "there would drown in the rounding of the results)",
+                                           zero_count, count_, name);
         } else {
             evidence.kind = Kind::remark;
         }

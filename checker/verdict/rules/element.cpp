@@ -165,7 +165,12 @@ Element element_at(const ElementBounds& rule, const Tensor& got, const Shape& sh
     const double want = rule.v[i];
     const double allowed =
         rule.allowed(i) + rule.k[i] + rule.output_rounding(i, is_finite(value) ? value : want);
-    return {unravel(i, shape), value, want, is_finite(want) ? allowed : 0, rule.use(i, value)};
+    return {unravel(i, shape),
+            value,
+            want,
+            is_finite(want) ? allowed : 0,
+            rule.use(i, value),
+            is_finite(rule.k[i]) ? rule.k[i] : 0};
 }
 
 Ranking ranking_of(const Tally& tally, const ElementBounds& rule, const Tensor& got,

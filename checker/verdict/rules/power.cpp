@@ -24,7 +24,7 @@ struct Survey {
     std::vector<Row> rows;
     Index sharp = 0;
     Index unbounded = 0;
-    double widest = 0; ///< Of the finite budgets, without their slack.
+    double widest = 0; ///< Of the finite radii.
 };
 
 Survey survey(const ElementBounds& bounds, const RowTasks& tasks) {
@@ -48,7 +48,7 @@ Survey survey(const ElementBounds& bounds, const RowTasks& tasks) {
             reaches[j] = pick(shows, sizes[j] + bounds.hidden(i), 0);
             sharp += pick(resolutions[j] * weakest_check >= 1, 1, 0);
             unbounded += pick(radius < infinity, 0, 1);
-            widest = larger(pick(radius < infinity, bounds.allowed(i), 0), widest);
+            widest = larger(pick(radius < infinity, radius, 0), widest);
         }
         for (Index start = 0; start < count; start += length) {
             double resolution = -1;
@@ -149,6 +149,7 @@ double negligible_size(const Survey& found) {
 
 /// Elements by their budget, over the larger of their own row's peak and a typical one's.
 struct Widths {
+    Index blunt = 0; ///< As the next, but with the slack that is not the op's own freedom.
     Index over_quarter = 0;
     Index over_one = 0; ///< This and the next count no zeros, which have no size to be wrong by.
     Index over_four = 0;
@@ -159,8 +160,9 @@ Widths widths_of(const ElementBounds& bounds, const RowTasks& tasks, const Surve
     Widths found;
     for (Index i = 0; i < tasks.rows() * tasks.width(); ++i) {
         const double own = std::abs(bounds.v[i]);
-        const double width =
-            bounds.allowed(i) / std::max({own, survey.rows[i / tasks.width()].peak, typical_peak});
+        const double size = std::max({own, survey.rows[i / tasks.width()].peak, typical_peak});
+        const double width = bounds.allowed(i) / size;
+        found.blunt += static_cast<Index>(bounds.doubtful_radius(i) > weakest_check * size);
         if (width > weakest_check && own <= bounds.format.largest) {
             ++found.over_quarter;
             found.over_one += static_cast<Index>(width > 1 && bounds.shows_relative_error(i));
@@ -224,12 +226,16 @@ Record power_rule(const Acceptable& acceptable, const std::function<double()>& o
                             fmt::format("in {} of {} elements, {} is too large to tell right from "
                                         "wrong",
                                         wide, size, cause)});
-    } else if (power.sensitivity > weakest_check) {
-        evidence.push_back({remark, name, "much of it is negligible, and was only held near zero"});
-    } else if (wide > 0) {
-        evidence.push_back({omission, name,
-                            fmt::format("{} of {} elements of {} (their budgets are too wide)",
-                                        wide, size, name)});
+    } else {
+        if (power.sensitivity > weakest_check) {
+            evidence.push_back(
+                {remark, name, "much of it is negligible, and was only held near zero"});
+        }
+        if (widths.blunt > 0) {
+            evidence.push_back({omission, name,
+                                fmt::format("{} of {} elements of {} (their budgets are too wide)",
+                                            widths.blunt, size, name)});
+        }
     }
     return evidence;
 }

@@ -63,28 +63,6 @@ Array saved(const Array& a) {
     return finish(std::move(result));
 }
 
-Array staged(const Array& a) {
-    if (!a || !a.body().worst) {
-        return a;
-    }
-    const ErrorModel& model = *a.body().model();
-    Body result = rounded(a, model.stage).body();
-    result.lineage.staged = true;
-    result.lineage.staged_slack = result.slack != nullptr;
-    result.awaits_rounding = has_sites(a, Shadow::Sites::stages);
-    const auto overflows = [limit = model.stage_limit](double v) {
-        return (std::abs(v) > limit) & is_finite(v);
-    };
-    if (const double* v = elements(result.value); std::any_of(v, v + result.size, overflows)) {
-        const Body known = result;
-        const TrackedView view(known);
-        set_errors(result, {}, [overflows, x = *view](Index i) {
-            return overflows(x.v[i]) ? Errors{infinity, infinity} : x.errors(i);
-        });
-    }
-    return finish(std::move(result));
-}
-
 Array stored(const Array& a) {
     return a && a.body().model() != nullptr ? rounded(a, a.body().model()->storage) : a;
 }

@@ -10,6 +10,13 @@ const Arithmetic& Arithmetic::plain(DType dtype) {
     return dtype == DType::fp64 ? twice : single;
 }
 
+const Arithmetic& Arithmetic::plain(const Call& call) {
+    const auto has_fp64 = [](const std::vector<Operand>& operands) {
+        return std::ranges::count(operands, DType::fp64, &Operand::dtype) > 0;
+    };
+    return plain(has_fp64(call.inputs) || has_fp64(call.outputs) ? DType::fp64 : call.dtype);
+}
+
 Arithmetic Arithmetic::tracked(const ErrorModel& model) {
     const bool fine = model.accumulator.unit < 0x1p-24 || model.dtype == DType::fp64;
     return {fine ? Number::double_double : Number::fp64, model};
@@ -38,7 +45,7 @@ Arrays Arithmetic::load(const Tensors& tensors) const {
     return arrays;
 }
 
-void store(const Array& array, const Tensor& target) {
+void store(const Array& array, const Tensor& target, Overflow overflow) {
     if (!array) {
         target.copy_from(Tensor(Tensor::filled(target.dtype(), {}, 0), target.shape(),
                                 Shape(target.shape().size()), 0));
@@ -48,6 +55,15 @@ void store(const Array& array, const Tensor& target) {
     if (body.size != target.size()) {
         throw std::logic_error("a kernel returned " + to_string(body.shape) + " for " +
                                to_string(target.shape()));
+    }
+    if (overflow == Overflow::saturate && is_fp8(target.dtype())) {
+        const double largest = format_of(target.dtype()).largest;
+        std::vector<double> values = array.values();
+        for (double& value : values) {
+            value = std::clamp(value, -largest, largest);
+        }
+        target.write(0, values);
+        return;
     }
     constexpr Index chunk = 4096;
     parallel_ranges(body.size, chunk, [&](Index begin, Index end) {

@@ -4,6 +4,7 @@
 #include "base/array/shadow.hpp"
 
 #include <gradcheck/array.hpp>
+#include <gradcheck/call.hpp>
 
 #include <optional>
 
@@ -18,6 +19,8 @@ struct Arithmetic {
 
     /// What a device computes in: fp64 for fp64, otherwise fp32.
     static const Arithmetic& plain(DType dtype);
+    /// That of the call's widest dtype.
+    static const Arithmetic& plain(const Call& call);
 
     /// At least 29 bits more precise than the dtype.
     static Arithmetic tracked(const ErrorModel& model);
@@ -27,11 +30,14 @@ struct Arithmetic {
     [[nodiscard]] Arrays load(const Tensors& tensors) const;
 };
 
-/// A value that passes from one node of a graph to the next. If it overflows on the way, its
-/// error has no bound.
-Array staged(const Array& a);
+/// A value of this dtype that passes from one node of a graph to the next. If it overflows on the
+/// way, its error has no bound.
+Array staged(const Array& a, DType dtype);
+
+/// The arrays of these operands of the call, as autocast may narrow them.
+Arrays autocast(const Call& call, const std::vector<Operand>& operands, Arrays arrays);
 
 /// Rounds the array into `target`. An absent array gives zeros.
-void store(const Array& array, const Tensor& target);
+void store(const Array& array, const Tensor& target, Overflow overflow = Overflow::nan);
 
 } // namespace gradcheck

@@ -210,7 +210,7 @@ void track(const Bilinear& map, const Factor& a, const Factor& b, Body& result) 
         e[i] = errors.worst;
         s[i] = errors.variance;
     });
-    result.awaits_rounding = is_shadowed(result, model.after_sum());
+    mark_for_shadow(result, model.after_sum());
     if (!a.body.slack && !b.body.slack) {
         return;
     }

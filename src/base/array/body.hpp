@@ -40,8 +40,8 @@ struct Array::Body {
     Plane variance; ///< Null exactly if `worst` is.
     Plane slack;    ///< Half the range of right values, downstream of a kink.
     Lineage lineage;
-    /// In a shadow: `finish` has yet to round the values to storage.
-    bool awaits_rounding = false;
+    /// In a shadow: `finish` has yet to round the values to this dtype.
+    std::optional<DType> awaits_rounding;
     /// If set, there are no planes: Array::body() gives the body that has them.
     std::shared_ptr<Deferred> deferred;
 
@@ -87,12 +87,14 @@ inline bool has_sites(const Array& a, Shadow::Sites sites) {
 Array with_overflowed_outputs(const Array& a);
 Array chosen_in_shadow(const Array& primary, std::span<const std::function<Array()>> customary);
 
-/// Whether a shadow really performs this rounding.
-inline bool is_shadowed(const Body& body, Rounding rounding) {
+/// Has a shadow really perform this rounding, if it is one to the working dtype.
+inline void mark_for_shadow(Body& body, Rounding rounding) {
     const Arithmetic& arithmetic = *body.arithmetic;
-    return arithmetic.shadow && arithmetic.shadow->sites == Shadow::Sites::all &&
-           rounding.unit == arithmetic.model->storage.unit &&
-           rounding.unit > arithmetic.model->accumulator.unit;
+    if (arithmetic.shadow && arithmetic.shadow->sites == Shadow::Sites::all &&
+        rounding.unit == arithmetic.model->storage.unit &&
+        rounding.unit > arithmetic.model->accumulator.unit) {
+        body.awaits_rounding = arithmetic.model->dtype;
+    }
 }
 
 /// A body's values as T: float, double or DoubleDouble.
@@ -172,7 +174,7 @@ template <class Before> void set_errors(Body& result, Rounding rounding, const B
          });
     result.worst = std::move(worst);
     result.variance = std::move(variance);
-    result.awaits_rounding = result.awaits_rounding || is_shadowed(result, rounding);
+    mark_for_shadow(result, rounding);
 }
 
 /// Sets the slack of `result` to before(i), stretched by one rounding. An infinity that meets a

@@ -1,5 +1,7 @@
 #include "base/array/error_model.hpp"
 
+#include "base/core/dtype_table.hpp"
+
 namespace gradcheck {
 namespace {
 
@@ -11,21 +13,22 @@ Rounding rounding_to(DType dtype, bool flush_to_zero) {
 } // namespace
 
 ErrorModel::ErrorModel(DType tested, const Precision& precision, Independence independence,
-                       bool fused)
+                       bool is_fused)
     : dtype(tested), statistical(independence != Independence::none),
       measures_patterns(independence == Independence::measured),
       flush_inputs(precision.flush_inputs), storage(rounding_to(tested, precision.flush_to_zero)) {
     // Whether fp16 results are flushed says nothing of the fp32 arithmetic behind them.
     const bool wider = format_of(precision.accumulator).bits > format_of(tested).bits;
     accumulator = rounding_to(precision.accumulator,
-                              precision.flush_to_zero || (wider && tested == DType::fp16));
+                              precision.flush_to_zero || (wider && !has_wide_range(tested)));
     const bool eager = wider && precision.tier >= Tier::eager;
     accumulator_dtype = precision.accumulator;
     step_dtype = eager ? tested : precision.accumulator;
     step = eager ? storage : accumulator;
     saved = wider && precision.tier >= Tier::saved ? storage : Rounding{};
+    fused = is_fused;
+    fp8_overflow = precision.fp8_overflow;
     stage = wider && !fused ? storage : saved;
-    stage_limit = fused ? infinity : format_of(tested).largest;
     partial_sums = wider && precision.tier == Tier::split ? 32 : 0;
     library = precision.library_error * accumulator.unit;
     // A truncation loses half an ulp of the partial sum, which is about u S / 2 on average; as
@@ -35,6 +38,14 @@ ErrorModel::ErrorModel(DType tested, const Precision& precision, Independence in
         // Twice the unit roundoff, since tensor cores may simply drop the other bits.
         operand = {std::ldexp(2.0, -precision.operand_bits), accumulator.floor};
     }
+}
+
+Rounding ErrorModel::stage_to(DType value) const {
+    if (value == dtype || (fused && is_wider(value, dtype))) {
+        return stage;
+    }
+    return is_wider(accumulator_dtype, value) ? rounding_to(value, has_wide_range(value))
+                                              : Rounding{};
 }
 
 ErrorModel ErrorModel::without_storage() const {

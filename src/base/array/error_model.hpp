@@ -71,11 +71,14 @@ enum class Choice : std::uint8_t {
 /// What a Precision lets a device do in one dtype.
 struct ErrorModel {
     ErrorModel(DType tested, const Precision& precision, Independence independence,
-               bool fused = false);
+               bool is_fused = false);
 
     /// What is left when nothing is rounded to storage on the way, but for partial sums.
     [[nodiscard]] ErrorModel without_storage() const;
-    [[nodiscard]] bool rounds_to_storage() const { return stage.unit > 0 || saved.unit > 0; }
+
+    /// Of a value of this dtype, between two nodes of a graph. A fused kernel may keep it in the
+    /// working dtype if the tier allows, but never in a narrower one than the graph says.
+    [[nodiscard]] Rounding stage_to(DType value) const;
 
     DType dtype;
     DType accumulator_dtype;
@@ -92,7 +95,8 @@ struct ErrorModel {
     double library;      ///< A library function's relative error.
     double drift;        ///< Of a truncating accumulator: its mean relative loss for each term.
     double partial_sums; ///< How many are rounded to storage.
-    double stage_limit;  ///< The largest value that survives between the nodes of a graph.
+    bool fused;          ///< A graph runs as one kernel.
+    Overflow fp8_overflow;
     Choice choice = Choice::middle;
 
     /// The accumulator's errors in any order of summation. The variance is that of the serial

@@ -10,6 +10,7 @@ hot_sources += files(
   'body.cpp',
   'choose.cpp',
   'deferred.cpp',
+  'dtypes.cpp',
   'elementwise.cpp',
   'functions.cpp',
   'gemm.cpp',

@@ -21,9 +21,9 @@ bool budgets_saved_values(const Array& a) {
 
 void round_in_shadow(Body& body) {
     const Shadow& shadow = *body.arithmetic->shadow;
-    const DType dtype = body.model()->dtype;
+    const DType dtype = body.awaits_rounding.value();
     const double* v = elements(body.value);
-    body.awaits_rounding = false;
+    body.awaits_rounding.reset();
     if (dtype == DType::fp64) {
         body.low = or_zeros(nullptr, body.size);
     } else if (!body.shape.empty() || shadow.rounds_scalars) {

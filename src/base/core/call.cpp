@@ -35,6 +35,13 @@ bool Call::wants(std::string_view input) const {
     return found && inputs[*found].differentiated;
 }
 
+bool is_mixed(const Call& call) {
+    const auto differs = [&](const Operand& operand) {
+        return is_floating(operand.dtype) && operand.dtype != call.dtype;
+    };
+    return std::ranges::any_of(call.inputs, differs) || std::ranges::any_of(call.outputs, differs);
+}
+
 std::vector<Slot> slots_of_order(const Call& call, int order) {
     std::vector<Slot> found;
     for (const Slot::Kind kind : passes.at(order).writes) {

@@ -76,6 +76,7 @@ inline constexpr auto fields_of<Call> = std::tuple{
     Field{"nodes", &Call::nodes},
     Field{"output_values", &Call::output_values},
     Field{"operand_bits", &Call::operand_bits},
+    Field{"fp8_overflow", &Call::fp8_overflow},
 };
 
 template <class Record>

@@ -13,7 +13,7 @@ namespace gradcheck {
 ///     V forward(node, V inputs)
 ///     V backward(node, V inputs, V outputs, V gy)
 ///     pair<V, V> double_backward(node, V inputs, V outputs, V gy, V v)    // grads2, jvps
-///     Value add(Value, Value)                                             // both present
+///     Value add(Value, Value, DType)                                      // both present
 template <class Steps> class GraphPasses {
   public:
     using Values = std::vector<typename Steps::Value>;
@@ -91,7 +91,7 @@ template <class Steps> class GraphPasses {
         for (std::size_t i = 0; i < node.arguments.size(); ++i) {
             if (node.call.inputs[i].differentiated && terms[i]) {
                 auto& total = all[node.arguments[i]];
-                total = total ? steps_->add(total, terms[i]) : terms[i];
+                total = total ? steps_->add(total, terms[i], node.call.inputs[i].dtype) : terms[i];
             }
         }
     }

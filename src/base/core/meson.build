@@ -9,6 +9,7 @@ sources += files(
   'policy.cpp',
   'read_file.cpp',
   'result.cpp',
+  'signature.cpp',
   'text.cpp',
   'utf8.cpp',
   'value.cpp',

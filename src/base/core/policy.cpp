@@ -1,3 +1,4 @@
+#include "base/core/dtype_table.hpp"
 #include "base/core/text.hpp"
 
 #include <gradcheck/policy.hpp>
@@ -24,6 +25,7 @@ void apply(const PolicyRule& rule, Precision& precision) {
     precision.flush_to_zero = rule.flush_to_zero.value_or(precision.flush_to_zero);
     precision.flush_inputs = rule.flush_inputs.value_or(precision.flush_inputs);
     precision.library_error = rule.library_error.value_or(precision.library_error);
+    precision.fp8_overflow = rule.fp8_overflow.value_or(precision.fp8_overflow);
     precision.exact_probes = rule.exact_probes.value_or(precision.exact_probes);
 }
 
@@ -44,7 +46,7 @@ Policy tier_policy(Tier tier) { return {std::string(name(tier)), {{.tier = tier}
 Precision precision_for(std::span<const Policy> policies, std::string_view op, DType dtype,
                         int order) {
     Precision precision{.accumulator = dtype == DType::fp64 ? DType::fp64 : DType::fp32,
-                        .flush_to_zero = dtype != DType::fp16};
+                        .flush_to_zero = has_wide_range(dtype)};
     // Last to first, so that earlier rules overwrite later ones.
     std::for_each(policies.rbegin(), policies.rend(), [&](const Policy& policy) {
         std::for_each(policy.rules.rbegin(), policy.rules.rend(), [&](const PolicyRule& rule) {

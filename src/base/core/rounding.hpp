@@ -76,4 +76,25 @@ inline std::uint16_t to_fp16(float x) {
     return static_cast<std::uint16_t>(half | ((bits >> 16U) & 0x8000U));
 }
 
+/// e5m2 is the high byte of fp16.
+inline float from_e5m2(std::uint8_t bits) {
+    return from_fp16(static_cast<std::uint16_t>(bits << 8U));
+}
+
+inline std::uint8_t to_e5m2(float x) { return static_cast<std::uint8_t>(to_fp16(x) >> 8U); }
+
+/// e4m3's exponent is biased by 7, so 2^-8 times its value has the same bits in fp16, one place
+/// lower. Where fp16 would have 480 it has its NaN, which also stands for an infinity.
+inline float from_e4m3(std::uint8_t bits) {
+    const auto sign = static_cast<std::uint16_t>((bits & 0x80U) << 8U);
+    const std::uint32_t magnitude = bits & 0x7fU;
+    return from_fp16(sign | (magnitude == 0x7fU ? 0x7e00U : magnitude << 7U)) * 256;
+}
+
+inline std::uint8_t to_e4m3(float x) {
+    const std::uint32_t half = to_fp16(x / 256);
+    return static_cast<std::uint8_t>(((half >> 8U) & 0x80U) |
+                                     std::min((half & 0x7fffU) >> 7U, 0x7fU));
+}
+
 } // namespace gradcheck

@@ -35,6 +35,12 @@ void decode(DType dtype, const std::byte* bytes, std::span<double> values) {
     case DType::bf16:
         decode_as<std::uint16_t>(bytes, values, [](auto x) { return from_bf16(x); });
         break;
+    case DType::e4m3:
+        decode_as<std::uint8_t>(bytes, values, [](auto x) { return from_e4m3(x); });
+        break;
+    case DType::e5m2:
+        decode_as<std::uint8_t>(bytes, values, [](auto x) { return from_e5m2(x); });
+        break;
     case DType::int32: decode_as<std::int32_t>(bytes, values, widen); break;
     case DType::int64: decode_as<std::int64_t>(bytes, values, widen); break;
     case DType::boolean: decode_as<std::uint8_t>(bytes, values, widen); break;
@@ -58,6 +64,12 @@ void encode(DType dtype, std::span<const double> values, std::byte* bytes) {
         break;
     case DType::bf16:
         encode_as<std::uint16_t>(values, bytes, [=](double x) { return to_bf16(narrow(x)); });
+        break;
+    case DType::e4m3:
+        encode_as<std::uint8_t>(values, bytes, [=](double x) { return to_e4m3(narrow(x)); });
+        break;
+    case DType::e5m2:
+        encode_as<std::uint8_t>(values, bytes, [=](double x) { return to_e5m2(narrow(x)); });
         break;
     case DType::int32: encode_as<std::int32_t>(values, bytes, within(-0x1p31, 0x1p31 - 1)); break;
     case DType::int64:

@@ -241,6 +241,10 @@ std::partial_ordering operator<=>(Real a, Real b) {
     return isnan(x) || isnan(y) ? std::partial_ordering::unordered : x.compare(y) <=> 0;
 }
 
+Real straight_through(Real x, double value) {
+    return function(x, value, 1, [value](const Wide&) { return Jet{Wide(value), 1, 0}; });
+}
+
 Real exp(Real x) {
     return function(x, std::exp(x.rounded()), library_cost, [](const Wide& w) {
         const Wide y = wide_exp(w);

@@ -57,4 +57,7 @@ class Tape {
     std::unique_ptr<State> state_;
 };
 
+/// `value`, with the derivatives of x.
+Real straight_through(Real x, double value);
+
 } // namespace gradcheck

@@ -13,14 +13,14 @@ class CpuKernel : public Kernel {
     explicit CpuKernel(Call call) : call_(std::move(call)) {}
 
     void run(int pass, Frame& frame) override {
-        const Arithmetic& arithmetic = Arithmetic::plain(call_.dtype);
+        const Arithmetic& arithmetic = Arithmetic::plain(call_);
         if (pass == 0) {
             draw(arithmetic, frame);
         }
         const Arrays results = run_kernels(arithmetic, call_, pass, frame, draws_);
         std::size_t next = 0;
         for (const Slot& slot : slots_of_order(call_, pass)) {
-            store(results[next++], frame[slot]);
+            store(results[next++], frame[slot], call_.fp8_overflow);
         }
     }
 
@@ -55,7 +55,7 @@ class CpuDevice : public Device {
     [[nodiscard]] const DeviceInfo& info() const override { return info_; }
 
     [[nodiscard]] Support supports(const Call& call) override {
-        return call.definition ? Support{2, "", true, true}
+        return call.definition ? Support{2, "", true, true, true}
                                : Support{-1, "'" + call.op + "' is not in the catalogue"};
     }
 

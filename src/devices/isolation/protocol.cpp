@@ -134,8 +134,8 @@ void Message::field(std::shared_ptr<const Op>& definition) {
 // crosses too.
 
 void Message::field(Support& support) {
-    auto& [order, reason, strides, output_strides] = support;
-    transfer(order, reason, strides, output_strides);
+    auto& [order, reason, strides, output_strides, mixed] = support;
+    transfer(order, reason, strides, output_strides, mixed);
 }
 
 void Message::field(Tolerance& tolerance) {
@@ -145,9 +145,9 @@ void Message::field(Tolerance& tolerance) {
 
 void Message::field(PolicyRule& rule) {
     auto& [dtypes, ops, orders, tier, accumulator, truncate_every, operand_bits, flush_to_zero,
-           flush_inputs, library_error, exact_probes, tolerance] = rule;
+           flush_inputs, library_error, exact_probes, tolerance, fp8_overflow] = rule;
     transfer(dtypes, ops, orders, tier, accumulator, truncate_every, operand_bits, flush_to_zero,
-             flush_inputs, library_error, exact_probes, tolerance);
+             flush_inputs, library_error, exact_probes, tolerance, fp8_overflow);
 }
 
 void Message::field(DeviceInfo& info) {

@@ -70,11 +70,8 @@ class Arguments:
         self.tensors = [tensor for argument in self.named for tensor in argument.tensors]
         self.dtypes = [self.framework.dtype_of(tensor) for tensor in self.tensors]
         self.layouts: list[Layout] = [self.framework.layout_of(one) for one in self.tensors]
-        floating = [dtype for dtype in self.dtypes if dtype in FLOATING]
-        if not floating:
+        if not any(dtype in FLOATING for dtype in self.dtypes):
             raise TypeError("no input is a floating-point tensor")
-        #: The dtype under test: the least precise.
-        self.dtype: str = max(floating, key=FLOATING.index)
         self._owners: list[object] = []
 
     def _argument(self, name: str, position: int) -> Argument | None:

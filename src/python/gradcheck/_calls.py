@@ -12,8 +12,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
-#: The floating dtypes, from the most precise.
-FLOATING = ("fp64", "fp32", "fp16", "bf16")
+#: The dtypes that a case can run in, from the most precise.
+WORKING = ("fp64", "fp32", "fp16", "bf16")
+FLOATING = WORKING
 ITEM_SIZE = {"fp64": 8, "fp32": 4, "fp16": 2, "bf16": 2, "int32": 4, "int64": 8, "bool": 1}
 
 

@@ -21,6 +21,11 @@ def _name_of(function: Callable[..., Any]) -> str:
     return re.sub(r"\W", "", name, flags=re.ASCII) or "function"
 
 
+def _dtype_word(dtype: Any) -> str:
+    """Of a name, or of a framework's own dtype such as `torch.bfloat16` or `jnp.bfloat16`."""
+    return str(getattr(dtype, "__name__", dtype)).rpartition(".")[2]
+
+
 def request_for(
     function: Callable[..., Any],
     inputs: Any,
@@ -31,6 +36,7 @@ def request_for(
     wrt: Any,
     policy: Policy,
     seed: int,
+    dtype: Any,
 ) -> tuple[Arguments, dict[str, Any]]:
     """The arguments of `check` as the library takes them. The request points into the first."""
     if op is not None and reference is not None:
@@ -53,7 +59,7 @@ def request_for(
     request = {
         "id": f"check/{name}",
         "op": own_op,
-        "dtype": arguments.dtype,
+        "dtype": None if dtype is None else _dtype_word(dtype),
         "order": int(order),
         "seed": int(seed),
         "policy": policy_json(policy),
@@ -76,8 +82,9 @@ def check(
     wrt: Any = None,
     policy: Policy = None,
     seed: int = 0,
+    dtype: Any = None,
 ) -> Result:
-    """Judges `function(*inputs)` and its derivatives, in the dtype of the inputs.
+    """Judges `function(*inputs)` and its derivatives, each tensor in its own dtype.
 
     With `op`, the truth is that op of the catalogue, with `attrs`; with `reference`, it is that
     plain function; with neither, it is the function's own finite differences.
@@ -85,9 +92,12 @@ def check(
     `order` is the highest derivative: 0, 1 or 2. `wrt` lists the inputs to differentiate, by name,
     by position or as the tensors themselves; the default is every floating one. `policy` says how
     the function may round, and `seed` picks the upstream gradients and directions.
+
+    `dtype` is the working dtype, which the policy lets the function round to. By default it is that
+    of an active autocast, or else the narrowest of 16 bits or more among inputs and outputs.
     """
     arguments, request = request_for(
-        function, inputs, op, attrs, reference, order, wrt, policy, seed
+        function, inputs, op, attrs, reference, order, wrt, policy, seed, dtype
     )
     answer = ask("check", request, arguments, function, reference, op is not None)
 
@@ -108,6 +118,7 @@ def assert_correct(
     wrt: Any = None,
     policy: Policy = None,
     seed: int = 0,
+    dtype: Any = None,
 ) -> Result:
     """As `check`, but raises AssertionError with the diagnosis unless the result is `ok`."""
     __tracebackhide__ = True  # pytest then points at the caller's line.
@@ -121,6 +132,7 @@ def assert_correct(
         wrt=wrt,
         policy=policy,
         seed=seed,
+        dtype=dtype,
     )
     if not result.ok:
         verdict = "" if result.status in ("fail", "crash") else "not everything was verified\n"

@@ -45,7 +45,7 @@ class _ExploredFunction(FunctionServer):
     def supports(self, call: dict[str, Any]) -> dict[str, Any]:
         if len(call["inputs"]) != len(self.arguments.tensors):
             return {"order": -1, "reason": "it takes all of its inputs", "strides": False}
-        return {"order": 2, "reason": "", "strides": self.framework.strided}
+        return {"order": 2, "reason": "", "strides": self.framework.strided, "mixed": True}
 
     def prepare(self, call: dict[str, Any]) -> int:
         self.passes_done.clear()
@@ -114,6 +114,7 @@ def explore(
     seed: int = 0,
     count: int | None = None,
     seconds: float | None = None,
+    dtype: Any = None,
 ) -> Exploration:
     """Checks `function` as `check` does, on tensors of other sizes, layouts and values.
 
@@ -126,7 +127,7 @@ def explore(
     if count is None and seconds is None:
         count, seconds = 300, 30
     arguments, request = request_for(
-        function, inputs, op, attrs, reference, order, wrt, policy, seed
+        function, inputs, op, attrs, reference, order, wrt, policy, seed, dtype
     )
     request |= {
         "id": request["id"].removeprefix("check/"),

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from . import _frameworks, _native
 from ._arguments import Arguments
-from ._calls import FLOATING, Buffer, Call, Frame
+from ._calls import FLOATING, WORKING, Buffer, Call, Frame
 from ._frameworks import Injection, Tensor
 from ._native import Crash, Error, Unsupported
 from ._server import Kernel, Server
+
+
+class _OtherDtypes(BaseException):
+    """The function's results are not in the dtypes that the call assumed."""
 
 
 class CallersKernel(Kernel):
@@ -55,8 +60,6 @@ class FunctionServer(Server):
     """The caller's function as a device of one op."""
 
     kernel_kind = CallersKernel
-    #: Whether every floating input is given in the dtype of the call.
-    widens = False
 
     def __init__(
         self, function: Callable[..., Any], arguments: Arguments, op: str, form: str
@@ -71,6 +74,8 @@ class FunctionServer(Server):
         self.passes_done: set[int] = set()
         self.random_state = _frameworks.random_state(self.framework)
         self.shapes: list[list[int]] = []
+        #: The dtypes of its results, once it has run.
+        self.returned: list[str] | None = None
         self._left_out: dict[str, None] = {}
 
     def info(self) -> dict[str, Any]:
@@ -83,7 +88,7 @@ class FunctionServer(Server):
         }
 
     def supports(self, call: dict[str, Any]) -> dict[str, Any]:
-        return {"order": 2, "reason": "", "strides": False}
+        return {"order": 2, "reason": "", "strides": False, "mixed": True}
 
     def output_shapes(self, call: dict[str, Any]) -> list[list[int]]:
         return self.shapes
@@ -93,11 +98,10 @@ class FunctionServer(Server):
         return list(self._left_out)
 
     def outputs(self, tensors: Sequence[Tensor], call: Call) -> list[Tensor]:
-        """The function's results. In the caller's dtype, each input takes the caller's own."""
+        """The function's results. An input that is not floating takes the caller's dtype."""
         framework = self.framework
-        widened = call.dtype != self.arguments.dtype or self.widens
         tensors = [
-            tensor if widened and dtype in FLOATING else framework.cast_like(tensor, given)
+            tensor if dtype in FLOATING else framework.cast_like(tensor, given)
             for tensor, given, dtype in zip(
                 tensors, self.arguments.tensors, self.arguments.dtypes, strict=False
             )
@@ -105,6 +109,8 @@ class FunctionServer(Server):
         returned = _frameworks.leaves(self.function(*self.arguments.replaced(tensors)))
         judged: list[Tensor] = []
         for position, value in enumerate(returned):
+            if isinstance(value, float):
+                self._left_out[f"output {position} (it is not a tensor)"] = None
             if not framework.is_tensor(value):
                 continue
             if self.catalogued and len(judged) == len(call.outputs):
@@ -117,7 +123,8 @@ class FunctionServer(Server):
 
     def try_out(self, records: Sequence[dict[str, Any]]) -> None:
         """Runs the function on copies of the caller's tensors, to learn what it returns."""
-        call = Call(self.op, self.arguments.dtype, 0, {}, [], [], [], 0)
+        widest = "fp64" if "fp64" in self.arguments.dtypes else "fp32"
+        call = Call(self.op, widest, 0, {}, [], [], [], 0)
         kernel = self.kernel_for(call)
         buffers = [tensor["buffer"] for record in records for tensor in record["tensors"]]
         with self.framework.working_on(call):
@@ -134,19 +141,18 @@ class FunctionServer(Server):
     def _under_test(self, call: Call) -> Callable[[Sequence[Tensor]], list[Tensor]]:
         def function(tensors: Sequence[Tensor]) -> list[Tensor]:
             outputs = self.outputs(tensors, call)
-            for output in outputs if self.probes else ():
-                dtype = self.framework.dtype_of(output)
-                if FLOATING.index(dtype) > FLOATING.index(call.dtype):
-                    raise TypeError(
-                        f"the function returns {dtype} from {call.dtype} inputs, which finite "
-                        f"differences cannot follow; pass inputs in {dtype}"
-                    )
+            if self.returned is None:
+                self.returned = [self.framework.dtype_of(output) for output in outputs]
+                assumed = zip(self.returned, call.outputs, strict=False)
+                if any(dtype in FLOATING and dtype != one.dtype for dtype, one in assumed):
+                    raise _OtherDtypes
             return outputs
 
         return function
 
     def _kernel(self, call: Call, autograd: _frameworks.Autograd) -> Kernel:
-        floating = self.arguments.tensors[self.arguments.dtypes.index(self.arguments.dtype)]
+        inputs = zip(self.arguments.tensors, self.arguments.dtypes, strict=True)
+        floating = next(tensor for tensor, dtype in inputs if dtype in FLOATING)
         kernel = self.kernel_kind(self.framework, call, autograd, self.framework.place_of(floating))
         kernel.server = self
         return kernel
@@ -154,8 +160,6 @@ class FunctionServer(Server):
 
 class ReferenceServer(FunctionServer):
     """The caller's plain function in fp64, with the noise that a call's attributes ask for."""
-
-    widens = True
 
     def kernel_for(self, call: Call) -> Kernel:
         def function(tensors: Sequence[Tensor]) -> list[Tensor]:
@@ -180,12 +184,28 @@ def ask(
         ReferenceServer,
     ),
 ) -> Any:
-    """Runs a command on the function and its reference, with servers of these kinds."""
+    """Runs a command on the function and its reference, with servers of these kinds.
+
+    It completes the request with the working dtype and those of the outputs.
+    """
     form = "catalogue" if catalogued else "reference" if reference is not None else "fd"
     with _frameworks.borrowed(arguments.framework):
         servers = {"device": kinds[0](function, arguments, request["op"], form)}
         if reference is not None:
             servers["reference"] = kinds[1](reference, arguments, request["op"], form)
+        device = servers["device"]
+        named = request["dtype"] or arguments.framework.autocast_dtype()
+
+        def attempt() -> Any:
+            returned = device.returned or []
+            shown = [dtype for dtype in (*arguments.dtypes, *returned) if dtype in WORKING]
+            request["dtype"] = named or max(shown, key=WORKING.index, default="fp32")
+            request["output_dtypes"] = returned
+            return _native.call(command, servers, **request)
+
+        # The first call of an op of the catalogue is judged, unless it shows other dtypes.
         if not catalogued:
-            servers["device"].try_out(request["inputs"])
-        return _native.call(command, servers, **request)
+            device.try_out(request["inputs"])
+        with contextlib.suppress(_OtherDtypes):
+            return attempt()
+        return attempt()

@@ -42,6 +42,8 @@ class TensorResult:
     diagnosis: tuple[str, ...]
     #: The elements in which an error of 25% would have failed.
     sharp: int = 0
+    #: Its own, which may differ from the working dtype.
+    dtype: str | None = None
 
 
 def _tensor_result(record: dict[str, Any]) -> TensorResult:
@@ -55,6 +57,7 @@ def _tensor_result(record: dict[str, Any]) -> TensorResult:
         sensitivity=None if record["sensitivity"] is None else float(record["sensitivity"]),
         diagnosis=tuple(finding["text"] for finding in record.get("diagnosis", ())),
         sharp=record.get("sharp", 0),
+        dtype=record.get("dtype"),
     )
 
 
@@ -66,11 +69,13 @@ class Result:
         self._report: str = answer["report"]
         self._spec = spec
         record = json.loads(self._report)["results"][0]
-        #: Everything that was asked for was checked and passed, as `--strict` requires.
+        #: Every tensor that was asked for was judged and passed, as `--strict` requires.
         self.ok: bool = answer["ok"]
         #: "pass", "fail", "crash", "inconclusive" or "unsupported".
         self.status: str = record["status"]
         self.message: str = record["message"]
+        #: The working dtype: what the policy lets the function round to.
+        self.dtype: str = record["dtype"]
         #: What was left out, beside any unsupported tensors.
         self.not_checked: tuple[str, ...] = tuple(record.get("not_checked", ()))
         self.tensors: tuple[TensorResult, ...] = tuple(map(_tensor_result, record["tensors"]))

@@ -104,6 +104,10 @@ class Framework(ABC):
     def noisy(self, function: Function, call: Call, injection: Injection) -> Autograd:
         """A plain function in fp64, with noise that imitates rounding."""
 
+    def autocast_dtype(self) -> str | None:
+        """That of an autocast that is active in this thread."""
+        return None
+
     def random_state(self) -> Any:
         return None
 

@@ -1,0 +1,131 @@
+#include "base/core/frame_lists.hpp"
+#include "checker/diagnosis/failure.hpp"
+#include "checker/verdict/rules.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace gradcheck::diagnosis {
+namespace {
+
+/// Whether the result passes for `setup`, and lies nearer to that truth than to its own.
+bool nearer_to(const Setup& setup, const Failure& failure, Experiments& tries) {
+    const auto verdict = tries.judge_as(failure.slot, setup, tries.precision(failure.slot));
+    return verdict && verdict->status == Status::pass &&
+           verdict->rms_relative < failure.verdict.rms_relative;
+}
+
+bool has_fp8(const Call& call) {
+    return std::ranges::any_of(nodes_of(call), [](const Node& node) {
+        return std::ranges::any_of(node.call.inputs, is_fp8, &Operand::dtype);
+    });
+}
+
+/// With each tensor in the dtype that it had.
+Setup working_in(DType dtype, Setup setup) {
+    setup.call.dtype = dtype;
+    for (Node& node : setup.call.nodes) {
+        node.call.dtype = dtype;
+    }
+    return setup;
+}
+
+} // namespace
+
+Clue narrowed_result(const Failure& failure, Experiments& tries) {
+    const auto narrow = narrow_dtype_of(tries.scene.run[failure.slot]);
+    if (!narrow || !is_wider(failure.slot.dtype, tries.scene.call.dtype) ||
+        !(failed_by(failure.verdict, Rule::width) ||
+          failure.verdict.rms_relative < 2 * format_of(*narrow).unit_roundoff)) {
+        return std::nullopt;
+    }
+    return Finding{
+        "narrowed_result",
+        fmt::format("this {} result passed through 16 bits: it was rounded to {} and widened again",
+                    name(failure.slot.dtype), name(*narrow))};
+}
+
+Clue narrowed_input(const Failure& failure, Experiments& tries) {
+    const DType working = tries.scene.call.dtype;
+    for (const Source& source : tries.sources(failure.slot.order)) {
+        if (!is_wider(source.operand->dtype, working)) {
+            continue;
+        }
+        Setup setup = tries.setup();
+        setup.alter(source, [working](double value, Index) { return round_to(working, value); });
+        if (nearer_to(setup, failure, tries)) {
+            return Finding{
+                "narrowed_input",
+                fmt::format(
+                    "{} is {}, but was narrowed: the result is right for its values rounded to {}",
+                    spoken_name(source), name(source.operand->dtype), name(working))};
+        }
+    }
+    return std::nullopt;
+}
+
+Clue wrong_scale(const Failure& failure, Experiments& tries) {
+    std::vector<Source> scales =
+        has_fp8(tries.scene.call) ? tries.sources(0) : std::vector<Source>();
+    std::erase_if(scales, [](const Source& it) { return is_fp8(it.operand->dtype); });
+    const auto take = [&](Setup& setup, const Source& target, const Source& other) {
+        const Tensor& values = other.in(tries.scene.data.frame);
+        setup.alter(target, [&](double, Index i) { return values.at(i % values.size()); });
+    };
+    for (const Source& due : scales) {
+        for (const Source& used : scales) {
+            if (&due == &used) {
+                continue;
+            }
+            Setup setup = tries.setup();
+            take(setup, due, used);
+            if (nearer_to(setup, failure, tries)) {
+                return Finding{"wrong_scale",
+                               fmt::format("the wrong operand's scale: {} is used in place of {}",
+                                           spoken_name(used), spoken_name(due))};
+            }
+            take(setup, used, due);
+            if (&due < &used && nearer_to(setup, failure, tries)) {
+                return Finding{"wrong_scale",
+                               fmt::format("the wrong operand's scale: {} and {} are swapped",
+                                           spoken_name(due), spoken_name(used))};
+            }
+        }
+    }
+    return std::nullopt;
+}
+
+Clue narrower_working_dtype(const Failure& failure, Experiments& tries) {
+    const Call& call = tries.scene.call;
+    Precision precision = tries.precision(failure.slot);
+    if (call.dtype != DType::fp32 || precision.tolerance) {
+        return std::nullopt;
+    }
+    const std::optional<DType> shown = narrow_dtype_of(tries.scene.run[failure.slot]);
+    for (const DType narrow : {DType::fp16, DType::bf16}) {
+        const double size = failure.verdict.rms_relative / format_of(narrow).unit_roundoff;
+        if (shown.value_or(narrow) != narrow || !(size > 1.0 / 16 && size < 3)) {
+            continue;
+        }
+        // Only the precise oracle can be asked again.
+        const bool tried = tries.scene.oracle.is_precise();
+        precision.flush_to_zero = has_wide_range(narrow);
+        const auto verdict =
+            tried ? tries.judge_as(failure.slot, working_in(narrow, tries.setup()), precision)
+                  : std::nullopt;
+        if (!tried || (verdict && verdict->status == Status::pass &&
+                       (!shown || call.definition->info().autocast || !call.nodes.empty()))) {
+            return Finding{"working_dtype",
+                           fmt::format("{} {}. If it is meant to compute in that, as under "
+                                       "autocast, say dtype=\"{}\" in Python; in a spec, run the "
+                                       "case in {} and give its tensors \"dtype\": \"fp32\"",
+                                       tried ? "its elements would pass with the working dtype"
+                                             : "the errors are the size of roundings to",
+                                       name(narrow), name(narrow), name(narrow))};
+        }
+    }
+    return std::nullopt;
+}
+
+} // namespace gradcheck::diagnosis

@@ -1,0 +1,72 @@
+// Beside a 16-bit working dtype, the budget of an fp32 result may be wider than one rounding to 16
+// bits. That it had one shows in its digits all the same.
+
+#include "checker/verdict/element_bounds.hpp"
+#include "checker/verdict/rules.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace gradcheck {
+namespace {
+
+bool fits(DType dtype, double value) {
+    return !is_finite(value) || round_to(dtype, value) == value;
+}
+
+} // namespace
+
+std::optional<DType> narrow_dtype_of(const Tensor& got) {
+    if (!is_floating(got.dtype()) || is_wider(DType::fp32, got.dtype())) {
+        return std::nullopt;
+    }
+    for (const DType narrow : {DType::bf16, DType::fp16}) {
+        Index fitting = 0;
+        while (fitting < got.size() && fits(narrow, got.at(fitting))) {
+            ++fitting;
+        }
+        if (fitting == got.size()) {
+            return narrow;
+        }
+    }
+    return std::nullopt;
+}
+
+Record width_rule(const Expectation& expected, const Frame& got) {
+    Record found;
+    // With no shadows nothing may be stored on the way, and the element rule sees it all.
+    for (std::size_t t = 0;
+         expected.shadows && expected.shadows->aligned > 0 && t < expected.tensors.size(); ++t) {
+        const Acceptable& tensor = expected.tensors[t];
+        const Tensor& values = got[tensor.slot];
+        const auto narrow =
+            values && !tensor.precision.tolerance && tensor.precision.tier < Tier::eager
+                ? narrow_dtype_of(values)
+                : std::nullopt;
+        if (!narrow) {
+            continue;
+        }
+        // Only where the result is not simply right to fp32 does it show anything.
+        Evidence coarse = element_rule(expected.shadows->remainder()[t], values).front();
+        bool spared = coarse.kind != Evidence::Kind::fault;
+        for (int n = 0; n < expected.shadows->aligned && !spared; ++n) {
+            const std::vector<Acceptable> shadow = expected.shadows->run(n);
+            spared = std::ranges::all_of(shadow[t].bounds.value, [&](double value) {
+                const double stored = round_to(DType::fp32, value);
+                return fits(DType::bf16, stored) || fits(DType::fp16, stored);
+            });
+        }
+        if (!spared) {
+            found.push_back({.kind = Evidence::Kind::fault,
+                             .tensor = tensor.slot.name,
+                             .message = fmt::format("it is {}, but holds only the digits of {}",
+                                                    name(tensor.slot.dtype), name(*narrow)),
+                             .rule = Rule::width,
+                             .ranking = std::move(coarse.ranking)});
+        }
+    }
+    return found;
+}
+
+} // namespace gradcheck

@@ -1,0 +1,20 @@
+#include "base/core/signature.hpp"
+
+#include "base/core/text.hpp"
+
+namespace gradcheck {
+
+std::string signature_of(const Call& call) {
+    const auto listed = [](const std::vector<Operand>& operands) {
+        std::vector<std::string> words;
+        for (const Operand& operand : operands) {
+            if (is_floating(operand.dtype) && operand.role == Operand::Role::data) {
+                words.push_back(operand.name + " " + std::string(name(operand.dtype)));
+            }
+        }
+        return join(words);
+    };
+    return listed(call.inputs) + " -> " + listed(call.outputs);
+}
+
+} // namespace gradcheck
