@@ -16,6 +16,7 @@ NOT_RUN = {
     "pip install": "tests/python/test_package.py does it, in new environments",
     "gdb": "it is interactive",
     "python tests/faults/benchmark.py": "it takes minutes",
+    "PYTHONPATH=build/python python tests/python/authored/measure.py": "it takes minutes",
     "python3 tests/bench/speed.py": "it takes minutes",
     "build/tests/test_reports --no-skip": "it takes minutes",
 }
