@@ -97,32 +97,48 @@ Clue wrong_scale(const Failure& failure, Experiments& tries) {
 }
 
 Clue narrower_working_dtype(const Failure& failure, Experiments& tries) {
-    const Call& call = tries.scene.call;
+    const Scene& scene = tries.scene;
     Precision precision = tries.precision(failure.slot);
-    if (call.dtype != DType::fp32 || precision.tolerance) {
+    if (scene.call.dtype != DType::fp32 || precision.tolerance) {
         return std::nullopt;
     }
-    const std::optional<DType> shown = narrow_dtype_of(tries.scene.run[failure.slot]);
+    const auto advice = [](const std::string& evidence, DType narrow) {
+        return Finding{
+            "working_dtype",
+            fmt::format(
+                R"({0}; if that is meant, as under autocast, say dtype="{1}" (in a spec: run in {1}, with "dtype": "fp32" on each tensor))",
+                evidence, name(narrow))};
+    };
+    // Finite differences of so coarse an output say nothing of the gradient's error.
+    if (scene.oracle.name() == name(Oracle::fd)) {
+        const Tensor& output = scene.run.outputs.front();
+        const auto narrow = output.size() >= 4 && output.at(0) != std::round(output.at(0))
+                                ? narrow_dtype_of(output)
+                                : std::nullopt;
+        return narrow
+                   ? Clue(advice(fmt::format("the output has only the digits of {}", name(*narrow)),
+                                 *narrow))
+                   : std::nullopt;
+    }
+    const std::optional<DType> shown = narrow_dtype_of(scene.run[failure.slot]);
     for (const DType narrow : {DType::fp16, DType::bf16}) {
         const double size = failure.verdict.rms_relative / format_of(narrow).unit_roundoff;
         if (shown.value_or(narrow) != narrow || !(size > 1.0 / 16 && size < 3)) {
             continue;
         }
         // Only the precise oracle can be asked again.
-        const bool tried = tries.scene.oracle.is_precise();
+        if (!scene.oracle.is_precise()) {
+            return advice(fmt::format("the errors are the size of roundings to {}", name(narrow)),
+                          narrow);
+        }
         precision.flush_to_zero = has_wide_range(narrow);
         const auto verdict =
-            tried ? tries.judge_as(failure.slot, working_in(narrow, tries.setup()), precision)
-                  : std::nullopt;
-        if (!tried || (verdict && verdict->status == Status::pass &&
-                       (!shown || call.definition->info().autocast || !call.nodes.empty()))) {
-            return Finding{"working_dtype",
-                           fmt::format("{} {}. If it is meant to compute in that, as under "
-                                       "autocast, say dtype=\"{}\" in Python; in a spec, run the "
-                                       "case in {} and give its tensors \"dtype\": \"fp32\"",
-                                       tried ? "its elements would pass with the working dtype"
-                                             : "the errors are the size of roundings to",
-                                       name(narrow), name(narrow), name(narrow))};
+            tries.judge_as(failure.slot, working_in(narrow, tries.setup()), precision);
+        const bool may_show =
+            !shown || scene.call.definition->info().autocast || !scene.call.nodes.empty();
+        if (verdict && verdict->status == Status::pass && may_show) {
+            return advice(fmt::format("the errors are those of computing in {}", name(narrow)),
+                          narrow);
         }
     }
     return std::nullopt;
