@@ -14,8 +14,30 @@ from typing import Any, NamedTuple
 
 #: The dtypes that a case can run in, from the most precise.
 WORKING = ("fp64", "fp32", "fp16", "bf16")
-FLOATING = WORKING
-ITEM_SIZE = {"fp64": 8, "fp32": 4, "fp16": 2, "bf16": 2, "int32": 4, "int64": 8, "bool": 1}
+#: Only ever the dtypes of tensors.
+FP8 = ("e4m3", "e5m2")
+#: The floating dtypes, from the most precise.
+FLOATING = (*WORKING, *FP8)
+#: What all three frameworks call them.
+FRAMEWORK_NAMES = {
+    "fp64": "float64",
+    "fp32": "float32",
+    "fp16": "float16",
+    "bf16": "bfloat16",
+    "e4m3": "float8_e4m3fn",
+    "e5m2": "float8_e5m2",
+}
+ITEM_SIZE = {
+    "fp64": 8,
+    "fp32": 4,
+    "fp16": 2,
+    "bf16": 2,
+    "e4m3": 1,
+    "e5m2": 1,
+    "int32": 4,
+    "int64": 8,
+    "bool": 1,
+}
 
 
 class Layout(NamedTuple):
@@ -131,6 +153,7 @@ class Call:
     """An op applied to shapes. Python owns every field, so a kernel may keep its call."""
 
     op: str
+    #: The working dtype. Each operand has its own, which its derivatives share.
     dtype: str
     order: int
     attrs: dict[str, Any]
@@ -139,6 +162,18 @@ class Call:
     inputs: list[Operand]
     outputs: list[Operand]
     operand_bits: int
+    #: What a number too large for fp8 must become: "nan", "saturate" or "either".
+    fp8_overflow: str = "either"
+
+    @property
+    def dtypes(self) -> set[str]:
+        """The working dtype, and those of the floating operands."""
+        own = (operand.dtype for operand in (*self.inputs, *self.outputs))
+        return {self.dtype, *(dtype for dtype in own if dtype in FLOATING)}
+
+    @property
+    def is_mixed(self) -> bool:
+        return len(self.dtypes) > 1
 
     @classmethod
     def parse(cls, record: dict[str, Any]) -> Call:

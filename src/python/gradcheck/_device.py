@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, TypeVar
 
 from . import _frameworks, _native
-from ._calls import FLOATING, Call, Frame, allocate
+from ._calls import FLOATING, WORKING, Call, Frame, allocate
 from ._frameworks import Tensor
 from ._native import Crash, Unsupported
 from ._policy import Policy, policy_json
@@ -92,7 +92,7 @@ class Device:
         self,
         name: str,
         *,
-        dtypes: Sequence[str] = FLOATING,
+        dtypes: Sequence[str] = WORKING,
         order: int = 2,
         strides: bool = True,
         tensor_attrs: bool = False,

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 import pytest
 
 from . import _frameworks, _native
-from ._calls import FLOATING
+from ._calls import WORKING
 from ._device import Device, DeviceServer
 from ._policy import Policy, policy_json
 
@@ -20,7 +20,7 @@ __all__ = ["spec_tests"]
 def spec_tests(
     *specs: str | os.PathLike[str],
     device: str | os.PathLike[str] | Device = "cpu",
-    dtypes: Sequence[str] = FLOATING,
+    dtypes: Sequence[str] = WORKING,
     order: int = 2,
     oracle: str = "precise",
     policy: Policy = None,

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeAlias
 
-from .._calls import Buffer, Call, Layout
+from .._calls import FRAMEWORK_NAMES, Buffer, Call, Layout
 
 Tensor: TypeAlias = Any
 #: From all of a call's inputs to its outputs.
@@ -118,17 +118,22 @@ class Framework(ABC):
         """Does nothing for a framework with no global state."""
 
     def dtype_of(self, tensor: Tensor) -> str:
-        name = str(tensor.dtype).rpartition(".")[2].lower()
-        name = {"float64": "fp64", "float32": "fp32", "float16": "fp16", "bfloat16": "bf16"}.get(
-            name, name
-        )
-        if not name.startswith(("fp", "bf", "int", "uint", "bool")):
-            raise TypeError(f"{name} tensors cannot be checked; use fp64, fp32, fp16 or bf16")
-        return name
+        return dtype_named(tensor.dtype)
 
     def refuses(self, error: Exception) -> bool:
         text = str(error)
         return isinstance(error, NotImplementedError) or any(one in text for one in self.refusals)
+
+
+def dtype_named(dtype: Any) -> str:
+    """This package's name for a framework's dtype."""
+    name = str(dtype).rpartition(".")[2].lower()
+    name = next((own for own, theirs in FRAMEWORK_NAMES.items() if theirs == name), name)
+    if name not in FRAMEWORK_NAMES and not name.startswith(("int", "uint", "bool")):
+        raise TypeError(
+            f"{name} tensors cannot be checked; use one of {', '.join(FRAMEWORK_NAMES)}"
+        )
+    return name
 
 
 @functools.cache

@@ -15,6 +15,8 @@ from .._calls import Buffer, Call, Layout, contiguous_strides
 from .._native import Unsupported
 from . import Autograd, Derivatives, Framework, Function, Injection, Tensor, numpy_buffers, summary
 
+_STAND_INS = {"bf16": jnp.bfloat16, "e4m3": jnp.float8_e4m3fn, "e5m2": jnp.float8_e5m2}
+
 #: What each pass is run through, such as `jax.jit`.
 Transform = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -91,11 +93,11 @@ class Jax(Framework):
         return jax.devices(wanted)[0] if wanted is None or isinstance(wanted, str) else wanted
 
     def load(self, buffer: Buffer, place: Any, layout: Layout) -> Tensor:
-        return jax.device_put(numpy_buffers.view(buffer, jnp.bfloat16).copy(), place)
+        return jax.device_put(numpy_buffers.view(buffer, _STAND_INS).copy(), place)
 
     def store(self, tensor: Tensor, buffer: Buffer) -> None:
         with np.errstate(all="ignore"):
-            numpy_buffers.view(buffer, jnp.bfloat16)[...] = np.asarray(tensor)
+            numpy_buffers.view(buffer, _STAND_INS)[...] = np.asarray(tensor)
 
     def cast_like(self, tensor: Tensor, other: Tensor) -> Tensor:
         return tensor.astype(other.dtype)
@@ -103,7 +105,7 @@ class Jax(Framework):
     @contextlib.contextmanager
     def working_on(self, call: Call) -> Iterator[None]:
         enable_x64 = (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64
-        with enable_x64() if call.dtype == "fp64" else contextlib.nullcontext():
+        with enable_x64() if "fp64" in call.dtypes else contextlib.nullcontext():
             yield
 
     def autograd(self, function: Function, call: Call, mode: str = "") -> Autograd:

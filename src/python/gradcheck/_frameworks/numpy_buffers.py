@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from .._calls import ITEM_SIZE, Buffer
-
-_DTYPES = {"fp64": "float64", "fp32": "float32", "fp16": "float16"}
+from .._calls import FRAMEWORK_NAMES, ITEM_SIZE, Buffer
 
 
-def view(buffer: Buffer, bf16: Any) -> Any:
-    """NumPy has no bf16 of its own, so the caller names the dtype that stands for it."""
-    dtype = bf16 if buffer.dtype == "bf16" else _DTYPES.get(buffer.dtype, buffer.dtype)
+def view(buffer: Buffer, stand_ins: Mapping[str, Any]) -> Any:
+    """NumPy has no bf16 or fp8 of its own, so the caller names the dtypes that stand for them."""
+    dtype = stand_ins.get(buffer.dtype, FRAMEWORK_NAMES.get(buffer.dtype, buffer.dtype))
     if 0 in buffer.shape:
         return np.empty(buffer.shape, dtype)
     strides = [step * ITEM_SIZE[buffer.dtype] for step in buffer.strides]

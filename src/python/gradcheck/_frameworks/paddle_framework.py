@@ -10,11 +10,37 @@ from typing import Any
 import numpy as np
 import paddle
 
-from .._calls import ITEM_SIZE, Buffer, Call, Layout, contiguous_strides, extent
+from .._calls import (
+    FLOATING,
+    FP8,
+    FRAMEWORK_NAMES,
+    ITEM_SIZE,
+    Buffer,
+    Call,
+    Layout,
+    contiguous_strides,
+    extent,
+)
 from .._native import Unsupported
-from . import Autograd, Derivatives, Framework, Function, Injection, Tensor, noise, numpy_buffers
+from . import (
+    Autograd,
+    Derivatives,
+    Framework,
+    Function,
+    Injection,
+    Tensor,
+    dtype_named,
+    noise,
+    numpy_buffers,
+)
 
-_DTYPES = {"fp64": "float64", "fp32": "float32", "fp16": "float16", "bf16": "bfloat16"}
+#: What Paddle's `numpy()` gives. It reads uint16 back as bf16.
+_STAND_INS = {"bf16": np.uint16, "e4m3": np.int8, "e5m2": np.int8}
+
+
+def _tensor(values: Any, dtype: str, place: Any) -> Tensor:
+    tensor = paddle.to_tensor(values, place=place)
+    return tensor.view(getattr(paddle, FRAMEWORK_NAMES[dtype])).detach() if dtype in FP8 else tensor
 
 
 def _differentiate(
@@ -230,11 +256,11 @@ class Paddle(Framework):
         return paddle.set_device(wanted or paddle.get_device())
 
     def load(self, buffer: Buffer, place: Any, layout: Layout) -> Tensor:
-        values = numpy_buffers.view(buffer, np.uint16)  # Paddle reads uint16 as bf16.
+        values = numpy_buffers.view(buffer, _STAND_INS)
         shape, strides = list(buffer.shape), list(layout.strides)
         if values.size > 1 and strides != contiguous_strides(shape):
             size = ITEM_SIZE[buffer.dtype]
-            gap = 0xFF if buffer.dtype in _DTYPES else 0  # NaN shows a kernel that ignores strides.
+            gap = 0xFF if buffer.dtype in FLOATING else 0  # NaN shows if strides are ignored.
             storage = np.full(extent(shape, strides) * size, gap, np.uint8).view(values.dtype)
             spread = np.lib.stride_tricks.as_strided(
                 storage, shape, [size * one for one in strides]
@@ -243,18 +269,23 @@ class Paddle(Framework):
             # Elements that share memory cannot differ, as they do after a finite-difference step.
             if spread.tobytes() == values.tobytes():
                 return paddle.as_strided(
-                    paddle.to_tensor(storage, place=place), shape, strides
+                    _tensor(storage, buffer.dtype, place), shape, strides
                 ).detach()
-        return paddle.to_tensor(values.copy(), place=place)
+        return _tensor(values.copy(), buffer.dtype, place)
 
     def store(self, tensor: Tensor, buffer: Buffer) -> None:
         if 0 not in buffer.shape:
             if self.dtype_of(tensor) != buffer.dtype:
-                tensor = tensor.astype(_DTYPES.get(buffer.dtype, buffer.dtype))
-            numpy_buffers.view(buffer, np.uint16)[...] = tensor.numpy()
+                tensor = tensor.astype(FRAMEWORK_NAMES.get(buffer.dtype, buffer.dtype))
+            numpy_buffers.view(buffer, _STAND_INS)[...] = tensor.numpy()
 
     def cast_like(self, tensor: Tensor, other: Tensor) -> Tensor:
         return tensor if tensor.dtype == other.dtype else tensor.astype(other.dtype)
+
+    def autocast_dtype(self) -> str | None:
+        amp = paddle.base.core._get_amp_attrs()
+        active = amp._amp_level != paddle.base.core.AmpLevel.O0
+        return dtype_named(amp._amp_dtype) if active else None
 
     @contextlib.contextmanager
     def working_on(self, call: Call) -> Iterator[None]:

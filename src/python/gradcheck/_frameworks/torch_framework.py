@@ -10,13 +10,15 @@ import torch
 
 from .._calls import ITEM_SIZE, Buffer, Call, Layout, extent, once
 from .._native import Unsupported
-from . import Autograd, Derivatives, Framework, Function, Injection, Tensor
+from . import Autograd, Derivatives, Framework, Function, Injection, Tensor, dtype_named
 
 _DTYPES = {
     "fp64": torch.float64,
     "fp32": torch.float32,
     "fp16": torch.float16,
     "bf16": torch.bfloat16,
+    "e4m3": torch.float8_e4m3fn,
+    "e5m2": torch.float8_e5m2,
     "int32": torch.int32,
     "int64": torch.int64,
     "bool": torch.bool,
@@ -141,6 +143,12 @@ class Torch(Framework):
 
     def cast_like(self, tensor: Tensor, other: Tensor) -> Tensor:
         return tensor.to(other.dtype)
+
+    def autocast_dtype(self) -> str | None:
+        for place in ("cuda", "cpu"):
+            if torch.is_autocast_enabled(place):
+                return dtype_named(torch.get_autocast_dtype(place))
+        return None
 
     @contextlib.contextmanager
     def working_on(self, call: Call) -> Iterator[None]:
