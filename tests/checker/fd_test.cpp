@@ -256,7 +256,11 @@ TEST_CASE("a pole and the edge of a domain raise no alarm, and hide no fault") {
         wrong.first = [](double x) { return 2 / x; };
         CHECK(judge(wrong, setup)[1].status == Status::fail);
         setup.first_values = {0, -1};
-        expect_derivatives(judge(logarithm, setup), false);
+std::vector<TensorResult> on_pole = judge(logarithm, setup);
+// The gradient there is infinite for every upstream gradient, so it has no slope in that.
+CHECK(on_pole.back().status == Status::inconclusive);
+on_pole.pop_back();
+expect_derivatives(on_pole, false);
     });
 }
 
