@@ -1,6 +1,7 @@
 #include "checker/data/draws.hpp"
 
 #include "base/core/draw.hpp"
+#include "base/core/dtype_table.hpp"
 #include "base/core/frame_lists.hpp"
 #include "base/core/rounding.hpp"
 
@@ -31,7 +32,8 @@ Drawn from_ratio(const Operand& output, const std::string& name, const Tensor& y
     const Draw& draw = *output.draw;
     const Format& format = format_of(output.dtype);
     const bool uniform = draw.law == Draw::Law::uniform;
-    const double underflow = output.dtype == DType::fp16 ? format.smallest : format.smallest_normal;
+    const double underflow =
+        has_wide_range(output.dtype) ? format.smallest_normal : format.smallest;
     const std::vector<double> inputs = x.values();
     std::vector<double> values = y.values();
     std::vector<double> slack(values.size());

@@ -3,6 +3,9 @@
 #include "base/core/random.hpp"
 #include "base/core/rounding.hpp"
 #include "base/core/simd.hpp"
+#include "base/core/tensor_spec.hpp"
+
+#include <fmt/core.h>
 
 #include <algorithm>
 #include <array>
@@ -21,11 +24,15 @@ struct Law {
     Source source;
     double first;
     double second;
+    double largest = infinity; ///< The tails of a normal draw are cut off here.
 };
 
 Law law_of(const TensorSpec& spec, const Operand& operand) {
     if (spec.source != Source::domain) {
-        return {spec.source, spec.first, spec.second};
+        const bool bounded = is_fp8(operand.dtype) || spec.dtype == operand.dtype;
+        return {spec.source, spec.first, spec.second,
+                bounded && is_floating(operand.dtype) ? format_of(operand.dtype).largest
+                                                      : infinity};
     }
     if (operand.dtype == DType::boolean) {
         return {Source::randint, 0, 2};
@@ -63,7 +70,9 @@ void draw_values(const Law& law, DType dtype, std::uint64_t stream, Index start,
     const double second = law.second;
     if (law.source == Source::normal) {
         fill_normal(stream, start, values);
-        transform([=](double z) { return first + (second * z); });
+        transform([first, second, most = law.largest](double z) {
+            return std::min(std::max(first + (second * z), -most), most);
+        });
         return;
     }
     fill_uniform(stream, start, values);
@@ -106,6 +115,9 @@ bool is_drawn(const TensorSpec& spec) {
 }
 
 bool is_independent(const TensorSpec& spec, const Operand& operand) {
+    if (is_fp8(operand.dtype)) {
+        return false; // It has so few values that any draw repeats them.
+    }
     if (spec.source == Source::given) {
         return spec.independent && !repeats(operand);
     }
@@ -130,6 +142,24 @@ Operand cotangent_of(Operand operand, const TensorSpec& spec, int order) {
     return operand;
 }
 
+/// A tensor in the working dtype is rounded as a cast would round it, to an infinity if need be.
+void require_held(const TensorSpec& spec, const Operand& operand) {
+    if (!is_floating(operand.dtype) || !(spec.dtype || is_fp8(operand.dtype)) ||
+        (spec.source == Source::given && spec.values.dtype() == operand.dtype)) {
+        return;
+    }
+    for (const double value :
+         spec.source == Source::given ? spec.values.values()
+         : spec.source == Source::constant
+             ? std::vector{spec.first}
+             : std::vector{spec.first, spec.second - (spec.source == Source::randint ? 1 : 0)}) {
+        if (overflows(operand.dtype, value)) {
+            throw Error(fmt::format("'{}' is {}, which cannot hold {}", operand.name,
+                                    name(operand.dtype), value));
+        }
+    }
+}
+
 template <class AnyCase> auto& find_input_spec(AnyCase& spec, const Operand& operand) {
     for (auto& input : spec.inputs) {
         for (std::size_t i = 0; i < input.tensors.size(); ++i) {
@@ -149,6 +179,7 @@ TensorSpec& input_spec(Case& spec, const Operand& operand) {
 }
 
 Tensor make_tensor(const TensorSpec& spec, const Operand& operand, std::uint64_t stream) {
+    require_held(spec, operand);
     if (spec.source == Source::constant) {
         return Tensor::filled(operand.dtype, operand.shape, spec.first);
     }
@@ -214,7 +245,7 @@ Case with_given_data(Case spec, const Call& call, const Frame& frame) {
         tensor = {.shape = operand.shape,
                   .source = Source::given,
                   .values = values,
-                  .dtype = floating ? std::nullopt : std::optional(operand.dtype),
+                  .dtype = floating ? tensor.dtype : operand.dtype,
                   .memory = tensor.memory,
                   .independent = floating && is_independent(tensor, operand)};
     };

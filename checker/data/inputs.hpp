@@ -7,7 +7,7 @@
 
 namespace gradcheck {
 
-/// What a device and an oracle are both given: contiguous, and rounded to the dtype.
+/// What a device and an oracle are both given: contiguous, and each tensor in its own dtype.
 struct Data {
     Frame
         frame; ///< Its inputs, grad_outputs and directions, as far as the call's order needs them.
@@ -32,7 +32,8 @@ TensorSpec& input_spec(Case& spec, const Operand& operand);
 /// each of y[0], y[1], ..., where only a device knows how many there are.
 TensorSpec cotangent_spec(const std::map<std::string, TensorSpec>& given, const std::string& name);
 
-/// The tensor that `spec` describes. `stream` picks the random numbers.
+/// The tensor that `spec` describes. `stream` picks the random numbers. Throws Error for a value
+/// that the tensor's own dtype cannot hold.
 Tensor make_tensor(const TensorSpec& spec, const Operand& operand, std::uint64_t stream);
 
 } // namespace gradcheck

@@ -1,5 +1,7 @@
 #include "checker/data/resize.hpp"
 
+#include "base/core/tensor_spec.hpp"
+
 #include <gradcheck/op.hpp>
 
 #include <fmt/core.h>
@@ -101,7 +103,7 @@ std::optional<Case> with_extents(Case spec, DType dtype, const std::vector<Exten
     const auto each_input = [&spec](bool indices, const auto& change) {
         for (Input& input : spec.inputs) {
             for (TensorSpec& tensor : input.tensors) {
-                if ((tensor.dtype && tensor.dtype != DType::boolean) == indices) {
+                if ((is_discrete(tensor) && tensor.dtype != DType::boolean) == indices) {
                     change(tensor);
                 }
             }

@@ -2,6 +2,7 @@
 
 #include "checker/explore/operands.hpp"
 
+#include "base/core/tensor_spec.hpp"
 #include "checker/data/inputs.hpp"
 
 #include <algorithm>
@@ -34,7 +35,7 @@ class OperandChooser {
   public:
     OperandChooser(Case& spec, const Call& call, const std::map<std::string, Values>& declared,
                    const Attempt& attempt, Rng& rng)
-        : spec_(spec), call_(call), attempt_(attempt), rng_(rng), format_(format_of(call.dtype)) {
+        : spec_(spec), call_(call), attempt_(attempt), rng_(rng) {
         for (const Operand& operand : call.inputs) {
             const auto found = declared.find(operand.port);
             const Target target{&input_spec(spec, operand), operand,
@@ -75,6 +76,8 @@ class OperandChooser {
     }
 
   private:
+    static double largest(const Target& target) { return format_of(target.operand.dtype).largest; }
+
     /// One of the floating inputs in turn, and each other by chance.
     std::vector<Target> some_inputs(double others) {
         const Index first = rng_.chance(0.5) ? 0 : rng_.below(std::ssize(floating_));
@@ -94,8 +97,8 @@ class OperandChooser {
             // Keep as far from 0 as the range is wide, on either side in turn.
             (attempt_.turn % 2 == 0 || values.least >= 0 ? low : high) *= -0.01;
         }
-        low = std::max({low, values.least, -format_.largest});
-        high = std::min({high, values.most, format_.largest});
+        low = std::max({low, values.least, -largest(target)});
+        high = std::min({high, values.most, largest(target)});
         if (low < high || (low == high && (low != 0 || values.zero))) {
             target.tensor->source = low < high ? Law::uniform : Law::constant;
             target.tensor->first = low;
@@ -187,12 +190,13 @@ class OperandChooser {
     }
 
     void offset() {
-        // The deviation has to span a few of the dtype's values.
-        const double distance =
-            std::min(rng_.pick({100.0, 1000.0, 10000.0}), 0.25 / format_.unit_roundoff);
-        const double mean = distance * rng_.pick({1.0, 1.0, -1.0});
+        const double distance = rng_.pick({100.0, 1000.0, 10000.0});
+        const double sign = rng_.pick({1.0, 1.0, -1.0});
         const double spread = rng_.pick({2.0, 2.0, 2.0, 0.0});
         for (const Target& target : some_inputs(0.15)) {
+            // The deviation has to span a few of the dtype's values.
+            const double mean =
+                sign * std::min(distance, 0.25 / format_of(target.operand.dtype).unit_roundoff);
             const double middle = spread == 0 && rng_.chance(0.5) ? 0.7 : mean;
             draw_between(target, middle - spread, middle + spread);
         }
@@ -205,7 +209,10 @@ class OperandChooser {
         const double huge = half ? 60000 : call_.dtype == DType::fp64 ? 1e300 : 1e30;
         const Index size = rng_.below(3);
         for (const Target& target : some_inputs(rng_.pick({0.0, 1.0}))) {
-            const double reach = size == 0 ? small : size == 2 && target.values.huge ? huge : large;
+            const double reach = std::min(size == 0                         ? small
+                                          : size == 2 && target.values.huge ? huge
+                                                                            : large,
+                                          largest(target));
             draw_between(target, rng_.chance(0.4) ? reach / 2 : -reach, reach);
         }
     }
@@ -227,7 +234,9 @@ class OperandChooser {
             points.push_back(0);
             if (neighbours) {
                 for (const double corner : std::vector(points)) {
-                    const double step = corner == 0 ? 0x1p-14 : ulp(call_.dtype, corner);
+                    const double step =
+                        corner == 0 ? std::max(0x1p-14, format_of(target.operand.dtype).smallest)
+                                    : ulp(target.operand.dtype, corner);
                     points.insert(points.end(), {corner - step, corner + step});
                 }
             } else {
@@ -245,9 +254,10 @@ class OperandChooser {
         const Index inner = contiguous_strides(shape)[axis];
         const Index hidden = std::max<Index>(length - 1 - rng_.below(length / 4 + 1), 0);
         const bool boolean = target.operand.dtype == DType::boolean;
-        const double mask = boolean             ? 0
-                            : rng_.chance(0.65) ? -infinite
-                                                : std::max(-1e9, -format_.largest / 2);
+        const double mask = boolean ? 0
+                            : rng_.chance(0.65) && format_of(target.operand.dtype).has_infinity
+                                ? -infinite
+                                : std::max(-1e9, -largest(target) / 2);
         const bool whole_row = !boolean && mask > -infinite && rng_.chance(0.6);
         set_values(target, [&](Index i, double x) {
             const Index along = i / inner % length;
@@ -280,7 +290,8 @@ class OperandChooser {
     /// Derivatives at such values are a matter of convention, so only the output is judged.
     bool place_non_finite() {
         const Target target = some_inputs(0)[0];
-        const bool nan = !target.values.infinity || rng_.chance(0.5);
+        const bool nan = !target.values.infinity || !format_of(target.operand.dtype).has_infinity ||
+                         rng_.chance(0.5);
         place_values(target, nan ? std::vector{std::nan("")} : std::vector{infinite, -infinite},
                      rng_.pick({0.0, 0.3, 1.0}));
         spec_.order = 0;
@@ -304,7 +315,7 @@ class OperandChooser {
         }
         const bool is_long = attempt_.aim == Aim::long_sums || attempt_.aim == Aim::huge_sums;
         if (rng_.chance(is_long || attempt_.aim == Aim::ties ? 0.7 : 0.1)) {
-            draw_between({target.tensor}, domain.high - 1, domain.high - 1);
+            draw_between({target.tensor, {.dtype = call_.dtype}}, domain.high - 1, domain.high - 1);
         } else if (domain.also && !is_long) {
             // The first stays in play, since a mean over none is undefined.
             const double share = rng_.pick({0.0, 0.4, 0.4});
@@ -378,7 +389,6 @@ class OperandChooser {
     const Call& call_;
     const Attempt& attempt_;
     Rng& rng_;
-    const Format& format_;
     std::vector<Target> floating_;
     std::vector<Target> discrete_;
     std::vector<Target> upstream_;
@@ -400,7 +410,7 @@ TensorSpec drawn_like(const TensorSpec& example) {
         std::vector<double> values = example.values.values();
         std::erase_if(values, [](double x) { return !std::isfinite(x); });
         const auto [low, high] = std::minmax_element(values.begin(), values.end());
-        const bool usual = values.empty() || example.dtype || *low == *high;
+        const bool usual = values.empty() || is_discrete(example) || *low == *high;
         tensor.source = usual ? Law::domain : Law::uniform;
         tensor.first = usual ? 0 : *low;
         tensor.second = usual ? 0 : *high;

@@ -162,7 +162,8 @@ Source source_like(const Case& example) {
              .graph = example.graph,
              .order = example.order,
              .wrt = example.wrt,
-             .tolerance = example.tolerance},
+             .tolerance = example.tolerance,
+             .output_dtypes = example.output_dtypes},
             [varying](Sketch& sketch) { vary(varying, sketch); },
             fixed};
 }

@@ -2,6 +2,7 @@
 // the op declares.
 
 #include "base/core/frame_lists.hpp"
+#include "base/core/tensor_spec.hpp"
 #include "checker/mutate/fault_parts.hpp"
 
 #include <gradcheck/op.hpp>
@@ -32,8 +33,8 @@ class FaultList {
             ports_.push_back(port);
         }
         for (const Input& input : op_ ? std::vector<Input>{} : source.base.inputs) {
-            ports_.push_back({input.name, input.tensors.at(0).dtype ? Port::Type::integer
-                                                                    : Port::Type::floating});
+            ports_.push_back({input.name, is_discrete(input.tensors.at(0)) ? Port::Type::integer
+                                                                           : Port::Type::floating});
         }
     }
 

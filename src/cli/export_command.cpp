@@ -82,7 +82,8 @@ void export_case(const Case& original, DType dtype, const CheckOptions& options,
         if (slot.order > 0 || call.outputs[slot.operand].role != Operand::Role::auxiliary) {
             spec.recorded[slot.name] = {.shape = slot.shape,
                                         .source = TensorSpec::Source::given,
-                                        .values = Tensor::filled(dtype, slot.shape, not_a_number)};
+                                        .values =
+                                            Tensor::filled(slot.dtype, slot.shape, not_a_number)};
         }
     }
     const std::string text =

@@ -36,6 +36,11 @@ std::vector<DType> parse_dtypes(const std::vector<std::string>& names) {
     std::vector<DType> dtypes;
     for (const std::string& text : names) {
         const auto dtype = parse_dtype(text);
+        if (dtype && is_fp8(*dtype)) {
+            throw Error(fmt::format("--dtype {}: nothing is computed in fp8; give it to tensors, "
+                                    "with their 'dtype' or a case's 'output_dtypes'",
+                                    text));
+        }
         if (!dtype || !is_floating(*dtype)) {
             throw Error(fmt::format("--dtype {}: expected fp64, fp32, fp16 or bf16", text));
         }

@@ -1,5 +1,6 @@
 #include "spec/cases.hpp"
 
+#include "base/core/tensor_spec.hpp"
 #include "base/core/text.hpp"
 #include "ops/common/op_names.hpp"
 #include "spec/limits.hpp"
@@ -82,13 +83,14 @@ Attrs read_attrs(const Field& field, const Op* op) {
 
 GraphNode read_node(const Field& field) {
     GraphNode node;
-    field.allow_keys({"op", "inputs", "attrs", "as"});
+    field.allow_keys({"op", "inputs", "attrs", "dtype", "as"});
     node.op = field.at("op").text();
     const auto op = find_op(node.op);
     if (!op) {
         refuse_op(field.at("op"), {});
     }
     read_key(field, "as", [&](const Field& name) { node.name = name.text(); });
+    read_key(field, "dtype", [&](const Field& dtype) { node.dtype = dtype.floating_dtype(); });
     read_key(field, "attrs", [&](const Field& attrs) { node.attrs = read_attrs(attrs, op.get()); });
     read_each(field.at("inputs").members(), [&](const Field& input) {
         check_port(input, op.get());
@@ -136,8 +138,8 @@ bool read_dtypes(const Field& keys, Case& spec) {
         }
         std::vector<DType> dtypes;
         read_each(field.items(), [&](const Field& item) {
-            if (!contains(dtypes, item.floating_dtype())) {
-                dtypes.push_back(item.floating_dtype());
+            if (!contains(dtypes, item.working_dtype())) {
+                dtypes.push_back(item.working_dtype());
             }
         });
         if (!dtypes.empty()) {
@@ -150,7 +152,7 @@ KnownFailure read_known_failure(const Field& field) {
     KnownFailure known;
     field.allow_keys({"device", "dtype", "reason"});
     read_key(field, "device", [&](const Field& device) { known.device = device.text(); });
-    read_key(field, "dtype", [&](const Field& dtype) { known.dtype = dtype.floating_dtype(); });
+    read_key(field, "dtype", [&](const Field& dtype) { known.dtype = dtype.working_dtype(); });
     known.reason = field.at("reason").text();
     if (known.reason.find_first_not_of(' ') == std::string::npos) {
         field.at("reason").expected("a reason");
@@ -185,23 +187,53 @@ void check_sizes(const Call& call) {
     }
 }
 
-using Shapes = std::map<std::string, Shape>;
+using Roles = std::map<std::string, TensorRole>;
 
-Shapes differentiated(const std::vector<Operand>& operands) {
-    Shapes shapes;
-    for (const Operand& operand : operands) {
-        if (operand.differentiated) {
-            shapes[operand.name] = operand.shape;
-        }
-    }
-    return shapes;
+/// Of a tensor that stands for the operand or for a derivative of it. `named`: the spec names the
+/// operand's dtype, which matters where that is the working one too.
+TensorRole role_like(const Operand& operand, bool named, const Case& spec) {
+    const bool own = named || operand.dtype != spec.dtypes.front();
+    return {operand.shape, true, spec.dtypes, own ? std::optional(operand.dtype) : std::nullopt};
 }
 
-const Shape& shape_for(const Field& field, std::string_view what, const Shapes& shapes) {
-    const auto found = shapes.find(field.key());
-    if (found == shapes.end()) {
+/// Of every floating input, so that a case can narrow the `wrt` of one that it extends.
+Roles input_roles(const Case& spec, const Call& call) {
+    Roles roles;
+    std::map<std::string, std::size_t> positions;
+    for (const Operand& operand : call.inputs) {
+        const auto input = std::ranges::find(spec.inputs, operand.port, &Input::name);
+        const TensorSpec& tensor = input->tensors.at(positions[operand.port]++);
+        if (is_floating(operand.dtype)) {
+            roles[operand.name] = role_like(operand, tensor.dtype.has_value(), spec);
+        }
+    }
+    return roles;
+}
+
+TensorRole output_role(const Operand& output, const Case& spec) {
+    const GraphNode last = spec.graph.empty() ? GraphNode{spec.op} : spec.graph.back();
+    return role_like(output,
+                     last.dtype || last.op == "cast" || spec.output_dtypes.contains(output.name) ||
+                         spec.output_dtypes.contains(output.port),
+                     spec);
+}
+
+/// Only a device can say what an op with no definition returns.
+TensorRole unknown_output_role(const std::string& name, const Case& spec) {
+    TensorRole role{.floating = true, .dtypes = spec.dtypes};
+    for (const std::string& key : {name.substr(0, name.find('[')), name}) {
+        if (const auto found = spec.output_dtypes.find(key); found != spec.output_dtypes.end()) {
+            role.own_dtype = found->second;
+        }
+    }
+    return role;
+}
+
+const TensorRole& role_for(const Field& field, std::string_view what, const Roles& roles) {
+    const auto found = roles.find(field.key());
+    if (found == roles.end()) {
         Words names;
-        for (const auto& [name, shape] : shapes) {
+        for (const auto& [name, role] : roles) {
             names.push_back(name);
         }
         refuse_name(field, "the case", what, names);
@@ -220,8 +252,7 @@ void CaseReader::read_inputs(const Field& inputs, Case& spec) {
         }
         Input& input = spec.inputs.emplace_back(Input{field.key(), {}, field.is(Type::list)});
         const TensorRole role{.floating = must_be_floating(spec, input.name),
-                              .bf16 = contains(spec.dtypes, DType::bf16),
-                              .fp16 = contains(spec.dtypes, DType::fp16)};
+                              .dtypes = spec.dtypes};
         const std::vector<Field> tensors = input.is_list ? field.items() : std::vector{field};
         if (input.is_list && !tensors.empty() && tensors[0].is(Type::number)) {
             field.expected(R"(a tensor, such as {"shape": [2, 3]} or {"values": [1, 2]})");
@@ -248,6 +279,11 @@ bool CaseReader::read_call(const Field& keys, Case& spec) {
         read_key(keys, "graph", [&](const Field& graph) { read_graph(graph, spec); });
         read_key(keys, "attrs", [&](const Field& attrs) {
             spec.attrs = read_attrs(attrs, has_graph ? nullptr : find_op(spec.op).get());
+        });
+        read_key(keys, "output_dtypes", [&](const Field& dtypes) {
+            read_each(dtypes.members(), [&](const Field& dtype) {
+                spec.output_dtypes[dtype.key()] = dtype.floating_dtype();
+            });
         });
         read_key(keys, "wrt", [&](const Field& wrt) { spec.wrt = wrt.texts(); });
         read_key(keys, "expect_error", [&](const Field& field) {
@@ -286,49 +322,56 @@ std::optional<Call> CaseReader::apply_rules(const std::string& name, const Field
 
 /// The tensors that stand for the call's own, which has the highest order.
 void CaseReader::read_slots(const Field& keys, const Call& call, Case& spec) {
-    const auto read = [&](const Field& field, std::optional<Shape> shape) {
-        TensorSpec tensor =
-            tensors_.read(field, {std::move(shape), true, contains(spec.dtypes, DType::bf16),
-                                  contains(spec.dtypes, DType::fp16)});
+    const auto read = [&](const Field& field, const TensorRole& role) {
+        TensorSpec tensor = tensors_.read(field, role);
+        if (tensor.dtype && !is_discrete(tensor) &&
+            (role.own_dtype ? role.own_dtype != tensor.dtype
+                            : role.dtypes != std::vector{*tensor.dtype})) {
+            field.at("dtype").fail(fmt::format(
+                "this tensor has the dtype of its input or output, which is {}; an input's 'dtype' "
+                "and the case's 'output_dtypes' change that",
+                role.own_dtype ? name(*role.own_dtype) : "the one that the case runs in"));
+        }
         tensor.dtype.reset(); // The operand's holds.
         return tensor;
     };
-    // Only a device can say what an op with no definition returns.
     const bool outputs_known = !call.outputs.empty();
+    const Roles inputs = input_roles(spec, call);
     read_key(keys, "grad_outputs", [&](const Field& given) {
-        const Shapes shapes = differentiated(call.outputs);
-        read_each(given.members(), [&](const Field& field) {
-            spec.grad_outputs[field.key()] =
-                outputs_known ? read(field, shape_for(field, "differentiable output", shapes))
-                              : read(field, std::nullopt);
-        });
-    });
-    read_key(keys, "directions", [&](const Field& given) {
-        // Of any floating input, so that a case can narrow the `wrt` of one that it extends.
-        Shapes shapes;
-        for (const Operand& input : call.inputs) {
-            if (is_floating(input.dtype)) {
-                shapes[input.name] = input.shape;
+        Roles roles;
+        for (const Operand& output : call.outputs) {
+            if (output.differentiated) {
+                roles[output.name] = output_role(output, spec);
             }
         }
         read_each(given.members(), [&](const Field& field) {
-            spec.directions[field.key()] = read(field, shape_for(field, "floating input", shapes));
+            spec.grad_outputs[field.key()] =
+                read(field, outputs_known ? role_for(field, "differentiable output", roles)
+                                          : unknown_output_role(field.key(), spec));
+        });
+    });
+    read_key(keys, "directions", [&](const Field& given) {
+        read_each(given.members(), [&](const Field& field) {
+            spec.directions[field.key()] = read(field, role_for(field, "floating input", inputs));
         });
     });
     read_key(keys, "recorded", [&](const Field& given) {
         if (!given.members().empty() && !outputs_known) {
             given.fail("recorded results need an op of the catalogue, or a graph");
         }
-        Shapes shapes;
+        Roles roles;
         for (const Slot& slot : slots(call)) {
             if (slot.order <= spec.order) {
-                shapes[slot.name] = slot.shape;
+                const bool of_input =
+                    slot.kind == Slot::Kind::grad || slot.kind == Slot::Kind::grad2;
+                roles[slot.name] = of_input ? inputs.at(call.inputs[slot.operand].name)
+                                            : output_role(call.outputs[slot.operand], spec);
             }
         }
         const std::string what =
             spec.order < 2 ? fmt::format("result up to order {}", spec.order) : "result";
         read_each(given.members(), [&](const Field& field) {
-            const TensorSpec tensor = read(field, shape_for(field, what + " named", shapes));
+            const TensorSpec tensor = read(field, role_for(field, what + " named", roles));
             if (tensor.source != TensorSpec::Source::given &&
                 tensor.source != TensorSpec::Source::constant) {
                 field.fail("a recorded tensor needs 'values', a 'file' or a 'constant'");

@@ -63,6 +63,7 @@ class Field {
     [[nodiscard]] std::size_t choice(std::string_view what, const Words& words) const;
     [[nodiscard]] DType dtype() const;
     [[nodiscard]] DType floating_dtype() const;
+    [[nodiscard]] DType working_dtype() const;
     [[nodiscard]] Words texts() const;
     [[nodiscard]] Value value() const;
     /// Nested lists of elements: as bool if they are flags, and otherwise as fp64.

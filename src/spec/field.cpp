@@ -1,3 +1,4 @@
+#include "base/core/dtype_table.hpp"
 #include "base/core/rounding.hpp"
 #include "base/core/text.hpp"
 #include "spec/document.hpp"
@@ -21,6 +22,19 @@ std::optional<double> element_of(const Json& json) {
 
 /// Text counts against the limit on values at the rate of the memory that it takes.
 constexpr std::size_t letters_per_value = 64;
+
+DType choose_dtype(const Field& field, std::string_view what, bool (*takes)(DType)) {
+    if (const auto dtype = parse_dtype(field.text()); dtype && takes(*dtype)) {
+        return *dtype;
+    }
+    Words names;
+    for (const DTypeInfo& row : dtype_table) {
+        if (takes(row.dtype)) {
+            names.emplace_back(row.names[0]);
+        }
+    }
+    return parse_dtype(names[field.choice(what, names)]).value();
+}
 
 } // namespace
 
@@ -119,16 +133,18 @@ std::size_t Field::choice(std::string_view what, const Words& words) const {
 }
 
 DType Field::dtype() const {
-    static const Words names{"fp64", "fp32", "fp16", "bf16", "int32", "int64", "bool"};
-    const auto dtype = parse_dtype(text());
-    return dtype ? *dtype : static_cast<DType>(choice("dtype", names));
+    return choose_dtype(*this, "dtype", [](DType) { return true; });
 }
 
-DType Field::floating_dtype() const {
-    static const Words names{"fp64", "fp32", "fp16", "bf16"};
-    const auto dtype = parse_dtype(text());
-    return dtype && is_floating(*dtype) ? *dtype
-                                        : static_cast<DType>(choice("floating dtype", names));
+DType Field::floating_dtype() const { return choose_dtype(*this, "floating dtype", is_floating); }
+
+DType Field::working_dtype() const {
+    if (const auto dtype = parse_dtype(text()); dtype && is_fp8(*dtype)) {
+        fail(fmt::format("nothing is computed in {}; give it to tensors, with their 'dtype' or the "
+                         "case's 'output_dtypes'",
+                         name(*dtype)));
+    }
+    return choose_dtype(*this, "floating dtype", is_working);
 }
 
 Words Field::texts() const {

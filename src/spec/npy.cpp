@@ -21,8 +21,11 @@ static_assert(std::endian::native == std::endian::little);
 constexpr std::string_view magic = "\x93NUMPY";
 constexpr std::size_t longest_header = 10'000; // NumPy's own limit.
 
-/// In the order of DType.
-constexpr std::array<std::string_view, 7> codes{"f8", "f4", "f2", "V2", "i4", "i8", "b1"};
+/// In the order of DType, as NumPy and ml_dtypes write them. Several formats share "V1".
+constexpr std::array<std::string_view, 9> codes{"f8", "f4", "f2", "V2", "i4",
+                                                "i8", "b1", "V1", "f1"};
+
+std::string_view code_of(DType dtype) { return codes.at(static_cast<std::size_t>(dtype)); }
 
 struct Header {
     std::string code; ///< Kind and width, such as "f4".
@@ -126,9 +129,27 @@ template <class T> Tensor read_widened(std::istream& stream, const Header& heade
     return Tensor::from_values(DType::int64, header.shape, values);
 }
 
+/// What the file's code stands for in a tensor of the `wanted` dtype.
+std::string settled(const std::string& code, std::optional<DType> wanted) {
+    if (wanted && is_fp8(*wanted)) {
+        if (code == "i1") {
+            throw Error("it holds int8, which may be the bits of fp8. If so, save them as "
+                        ".view('uint8'); if they are values, save them as .astype('float32')");
+        }
+        if (code == "V1" || code == "u1") {
+            return std::string(code_of(*wanted));
+        }
+    }
+    if (code == "V1") {
+        throw Error("it holds single bytes, and does not say of which fp8 format; the tensor's "
+                    "dtype must be e4m3 or e5m2");
+    }
+    return code == "u2" && (!wanted || is_floating(*wanted)) ? "V2" : code;
+}
+
 /// The elements in the file's order.
-Tensor read_data(std::istream& stream, const Header& header, bool uint16_is_integer) {
-    const std::string code = header.code == "u2" && !uint16_is_integer ? "V2" : header.code;
+Tensor read_data(std::istream& stream, const Header& header, std::optional<DType> wanted) {
+    const std::string code = settled(header.code, wanted);
     if (const auto* found = std::find(codes.begin(), codes.end(), code); found != codes.end()) {
         const auto dtype = static_cast<DType>(found - codes.begin());
         check_length(stream, header, byte_size(dtype));
@@ -142,7 +163,7 @@ Tensor read_data(std::istream& stream, const Header& header, bool uint16_is_inte
         {"u4", read_widened<std::uint32_t>}, {"u8", read_widened<std::uint64_t>}};
     const auto found = widened.find(code);
     if (found == widened.end()) {
-        throw Error(fmt::format("its dtype {} is not float64, float32, float16, bfloat16, an "
+        throw Error(fmt::format("its dtype {} is not float64, float32, float16, bfloat16, fp8, an "
                                 "integer or bool",
                                 quote(code)));
     }
@@ -151,9 +172,9 @@ Tensor read_data(std::istream& stream, const Header& header, bool uint16_is_inte
 
 } // namespace
 
-Tensor read_npy(std::istream& stream, bool uint16_is_integer) {
+Tensor read_npy(std::istream& stream, std::optional<DType> wanted) {
     const Header header = read_header(stream);
-    const Tensor data = read_data(stream, header, uint16_is_integer);
+    const Tensor data = read_data(stream, header, wanted);
     if (!header.fortran_order) {
         return data;
     }
@@ -176,7 +197,7 @@ void write_npy(std::ostream& stream, const Tensor& tensor) {
         tensor.dtype() == DType::bf16 ? tensor.to(DType::fp32) : tensor.contiguous();
     std::string header = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': (",
                                      data.dtype() == DType::boolean ? '|' : '<',
-                                     codes.at(static_cast<std::size_t>(data.dtype())));
+                                     is_fp8(data.dtype()) ? "V1" : code_of(data.dtype()));
     for (const Index size : data.shape()) {
         header += fmt::format("{}, ", size);
     }

@@ -17,12 +17,12 @@ namespace {
 using Type = Field::Type;
 
 const Words tier_names{"strict", "saved", "eager", "split"};
+const Words overflow_names{"either", "nan", "saturate"};
 const Words preset_names{"strict", "saved", "eager", "split", "pytorch", "paddle"};
 const Words selector_keys{"dtypes", "ops", "orders"};
-const Words setting_keys{
-    "tier",         "accumulator",   "truncate_every", "operand_bits", "flush_to_zero",
-    "flush_inputs", "library_error", "exact_probes",   "atol",         "rtol",
-    "ulp"};
+const Words setting_keys{"tier",          "accumulator",  "truncate_every", "operand_bits",
+                         "flush_to_zero", "flush_inputs", "library_error",  "exact_probes",
+                         "fp8_overflow",  "atol",         "rtol",           "ulp"};
 const Words policy_keys{"$schema", "kind", "version", "name", "description", "rules"};
 
 PolicyRule plain(DType dtype, std::vector<int> orders, double atol, double rtol) {
@@ -42,7 +42,7 @@ void read_selector(const Field& field, PolicyRule& rule) {
     }
     for (const Field& item : field.items()) {
         if (field.key() == "dtypes") {
-            rule.dtypes.push_back(item.floating_dtype());
+            rule.dtypes.push_back(item.working_dtype());
         } else if (field.key() == "ops") {
             rule.ops.push_back(item.text());
         } else {
@@ -56,7 +56,7 @@ void read_setting(const Field& field, PolicyRule& rule) {
     if (key == "tier") {
         rule.tier = static_cast<Tier>(field.choice("tier", tier_names));
     } else if (key == "accumulator") {
-        rule.accumulator = field.floating_dtype();
+        rule.accumulator = field.working_dtype();
     } else if (key == "truncate_every") {
         rule.truncate_every = field.integer(0, 1 << 20);
     } else if (key == "operand_bits") {
@@ -69,6 +69,8 @@ void read_setting(const Field& field, PolicyRule& rule) {
         rule.library_error = non_negative(field);
     } else if (key == "exact_probes") {
         rule.exact_probes = field.flag();
+    } else if (key == "fp8_overflow") {
+        rule.fp8_overflow = static_cast<Overflow>(field.choice("overflow", overflow_names));
     } else {
         Tolerance& plain = rule.tolerance ? *rule.tolerance : rule.tolerance.emplace();
         (key == "atol" ? plain.atol : key == "rtol" ? plain.rtol : plain.ulp) = non_negative(field);

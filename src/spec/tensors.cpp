@@ -1,5 +1,6 @@
 #include "spec/tensors.hpp"
 
+#include "base/core/tensor_spec.hpp"
 #include "base/core/text.hpp"
 #include "spec/limits.hpp"
 #include "spec/npy.hpp"
@@ -64,8 +65,15 @@ std::optional<Field> find_source(const Field& tensor) {
     return source;
 }
 
-/// Integers beyond 2^53 would not survive the trip through fp64.
 void check_fits(const Field& source, DType dtype, double value) {
+    if (is_floating(dtype)) {
+        if (overflows(dtype, value)) {
+            source.fail(fmt::format("{} cannot hold {}; its largest value is {}", name(dtype),
+                                    value, format_of(dtype).largest));
+        }
+        return;
+    }
+    // Integers beyond 2^53 would not survive the trip through fp64.
     const bool in_range = dtype == DType::boolean ? value == 0 || value == 1
                           : dtype == DType::int32 ? value >= -0x1p31 && value < 0x1p31
                                                   : std::abs(value) < 0x1p53;
@@ -74,7 +82,7 @@ void check_fits(const Field& source, DType dtype, double value) {
     }
 }
 
-void read_law(const Field& source, TensorSpec& tensor) {
+void read_law(const Field& source, std::optional<DType> dtype, TensorSpec& tensor) {
     const bool normal = source.key() == "normal";
     const bool integers = source.key() == "randint";
     if (!source.is(Type::list) || source.items().size() != 2) {
@@ -94,12 +102,12 @@ void read_law(const Field& source, TensorSpec& tensor) {
         source.fail(fmt::format("the range from {} to {} is empty{}", tensor.first, tensor.second,
                                 integers ? "; its upper end is left out" : ""));
     }
-    if (tensor.dtype) {
-        if (!integers) {
-            source.fail(fmt::format("{} data is drawn with 'randint'", name(*tensor.dtype)));
+    if (dtype) {
+        if (!integers && !is_floating(*dtype)) {
+            source.fail(fmt::format("{} data is drawn with 'randint'", name(*dtype)));
         }
-        check_fits(source, *tensor.dtype, tensor.first);
-        check_fits(source, *tensor.dtype, tensor.second - 1);
+        check_fits(source, *dtype, tensor.first);
+        check_fits(source, *dtype, tensor.second - (integers ? 1 : 0));
     }
 }
 
@@ -151,10 +159,10 @@ Memory read_memory(const Field& field, const TensorSpec& tensor) {
 void refuse_bits(const Field& source, const NpyIntegers& stored, AsBits as_bits,
                  const TensorRole& role) {
     const bool sixteen = stored.bits == 16;
-    const bool in_doubt =
-        as_bits == AsBits::likely
-            ? role.floating || sixteen
-            : as_bits == AsBits::possible && role.floating && sixteen && (role.bf16 || role.fp16);
+    const bool in_doubt = as_bits == AsBits::likely
+                              ? role.floating || sixteen
+                              : as_bits == AsBits::possible && role.floating && sixteen &&
+                                    (role.may_be(DType::bf16) || role.may_be(DType::fp16));
     if (in_doubt) {
         source.fail(fmt::format("the file holds {}, which may be the bits of floats. If so, save "
                                 "{}; if they are values, {}",
@@ -186,7 +194,7 @@ void check_elements(const Shape& shape) {
 }
 
 TensorReader::File TensorReader::read_file(const Field& source, const std::string& path,
-                                           bool integer) {
+                                           std::optional<DType> dtype) {
     try {
         std::error_code error;
         if (!std::filesystem::is_regular_file(path, error)) {
@@ -196,9 +204,9 @@ TensorReader::File TensorReader::read_file(const Field& source, const std::strin
         if (!stream) {
             throw Error(std::strerror(errno));
         }
-        const Tensor values = read_npy(stream, integer);
+        const Tensor values = read_npy(stream, dtype);
         const auto integers = npy_integers(stream.seekg(0));
-        if (!integers || integer || is_floating(values.dtype())) {
+        if (!integers || (dtype && !is_floating(*dtype)) || is_floating(values.dtype())) {
             return {values};
         }
         return {values, *integers, as_bits(*integers, values)};
@@ -207,35 +215,35 @@ TensorReader::File TensorReader::read_file(const Field& source, const std::strin
     }
 }
 
-Tensor TensorReader::read_given(const Field& source, bool integer, const TensorRole& role) {
+Tensor TensorReader::read_given(const Field& source, const TensorRole& role) {
     if (source.key() == "values") {
         Tensor& values = lists_[source.identity()];
         return values ? values : values = source.tensor();
     }
     const std::string path = source.document().beside(source.text());
-    File& file = files_[{path, integer}];
+    File& file = files_[{path, role.own_dtype}];
     if (!file.values) {
-        file = read_file(source, path, integer);
+        file = read_file(source, path, role.own_dtype);
     }
-    if (file.values.dtype() == DType::bf16 && !role.bf16) {
-        source.fail("uint16 and 2-byte void are read as bf16, which is not among the case's "
-                    "dtypes; save the bits of fp16 as .view('float16')");
+    if (file.values.dtype() == DType::bf16 && !role.may_be(DType::bf16)) {
+        source.fail(
+            fmt::format("uint16 and 2-byte void are read as bf16, which is not {}; save the "
+                        "bits of fp16 as .view('float16')",
+                        role.own_dtype ? "the tensor's dtype" : "among the case's dtypes"));
     }
     refuse_bits(source, file.integers, file.as_bits, role);
     return file.values;
 }
 
-TensorSpec TensorReader::read(const Field& field, const TensorRole& role) {
+TensorSpec TensorReader::read(const Field& field, TensorRole role) {
     if (!field.is(Type::object)) {
         field.expected(R"(a tensor, such as {"shape": [2, 3]} or {"values": [1, 2]})");
     }
     const bool keys_known = field.allow_keys(tensor_keys());
     TensorSpec tensor;
     if (const auto dtype = field.find("dtype")) {
-        if (tensor.dtype = dtype->dtype(); is_floating(*tensor.dtype)) {
-            dtype->fail("only int32, int64 and bool stand here; floating tensors take the dtype "
-                        "under test, which the case's 'dtypes' chooses");
-        }
+        role.own_dtype = tensor.dtype = dtype->dtype();
+        role.floating = role.floating || is_floating(*tensor.dtype);
     }
     std::optional<Shape> shape = role.shape;
     if (const auto written = field.find("shape")) {
@@ -246,27 +254,27 @@ TensorSpec TensorReader::read(const Field& field, const TensorRole& role) {
     }
     const auto source = find_source(field);
     if (source && (source->key() == "values" || source->key() == "file")) {
-        const Tensor given = read_given(*source, tensor.dtype.has_value(), role);
+        const Tensor given = read_given(*source, role);
         shape = shape.value_or(given.shape());
         tensor.source = Source::given;
         tensor.values = fit(*source, given, *shape);
         if (!tensor.dtype && !is_floating(given.dtype()) && !role.floating) {
-            tensor.dtype = given.dtype();
+            role.own_dtype = tensor.dtype = given.dtype();
         }
-        if (tensor.dtype && !fitting_.contains({given.data(), *tensor.dtype})) {
+        if (role.own_dtype && !fitting_.contains({given.data(), *role.own_dtype})) {
             for (const double value : given.values()) {
-                check_fits(*source, *tensor.dtype, value);
+                check_fits(*source, *role.own_dtype, value);
             }
-            fitting_.emplace(given.data(), *tensor.dtype);
+            fitting_.emplace(given.data(), *role.own_dtype);
         }
     } else if (source && source->key() == "constant") {
         tensor.source = Source::constant;
         tensor.first = source->element();
-        if (tensor.dtype) {
-            check_fits(*source, *tensor.dtype, tensor.first);
+        if (role.own_dtype) {
+            check_fits(*source, *role.own_dtype, tensor.first);
         }
     } else if (source) {
-        read_law(*source, tensor);
+        read_law(*source, role.own_dtype, tensor);
     }
     if (!shape) {
         if (!keys_known) {

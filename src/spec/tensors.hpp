@@ -5,6 +5,7 @@
 
 #include <gradcheck/case.hpp>
 
+#include <algorithm>
 #include <map>
 #include <set>
 
@@ -22,15 +23,19 @@ struct TensorRole {
     std::optional<Shape> shape;
     /// Only floating data may stand here, so integers in a file are taken as such.
     bool floating = false;
-    /// The case is run in bf16, so a file of 16-bit words can be that.
-    bool bf16 = true;
-    bool fp16 = true;
+    std::vector<DType> dtypes; ///< That the case runs in.
+    /// What the tensor is in all of those, if the spec says so.
+    std::optional<DType> own_dtype;
+
+    [[nodiscard]] bool may_be(DType dtype) const {
+        return own_dtype ? own_dtype == dtype : std::ranges::count(dtypes, dtype) > 0;
+    }
 };
 
 /// Reads the tensors of one file. Cases that inherit or sweep share their given values.
 class TensorReader {
   public:
-    TensorSpec read(const Field& field, const TensorRole& role);
+    TensorSpec read(const Field& field, TensorRole role);
 
   private:
     struct File {
@@ -39,12 +44,11 @@ class TensorReader {
         AsBits as_bits = AsBits::absurd;
     };
 
-    /// `integer`: the spec gives the tensor an integer dtype.
-    static File read_file(const Field& source, const std::string& path, bool integer);
-    Tensor read_given(const Field& source, bool integer, const TensorRole& role);
+    static File read_file(const Field& source, const std::string& path, std::optional<DType> dtype);
+    Tensor read_given(const Field& source, const TensorRole& role);
 
     std::map<const void*, Tensor> lists_;
-    std::map<std::pair<std::string, bool>, File> files_;
+    std::map<std::pair<std::string, std::optional<DType>>, File> files_;
     std::set<std::pair<const void*, DType>> fitting_; ///< Data that is known to fit a dtype.
 };
 

@@ -76,6 +76,7 @@ template <class List, class Write> Json list_of(const List& list, Write write) {
 }
 
 Json dtype_json(DType dtype) { return std::string(name(dtype)); }
+Json dtype_json_if(std::optional<DType> dtype) { return dtype ? dtype_json(*dtype) : Json(); }
 
 Json attrs_json(const Attrs& attrs) {
     Json object = Json::object();
@@ -94,6 +95,7 @@ Json node_json(const GraphNode& node) {
             argument.is_list ? Json(argument.names) : Json(argument.names.at(0));
     }
     put(object, "attrs", attrs_json(node.attrs));
+    put(object, "dtype", dtype_json_if(node.dtype));
     put(object, "as", node.name);
     return object;
 }
@@ -107,13 +109,14 @@ Json rule_json(const PolicyRule& rule) {
     put(object, "ops", rule.ops);
     put(object, "orders", rule.orders);
     put(object, "tier", rule.tier && !rule.tolerance ? std::string(name(*rule.tier)) : "");
-    put(object, "accumulator", rule.accumulator ? dtype_json(*rule.accumulator) : Json());
+    put(object, "accumulator", dtype_json_if(rule.accumulator));
     put_optional("truncate_every", rule.truncate_every);
     put_optional("operand_bits", rule.operand_bits);
     put_optional("flush_to_zero", rule.flush_to_zero);
     put_optional("flush_inputs", rule.flush_inputs);
     put_optional("library_error", rule.library_error);
     put_optional("exact_probes", rule.exact_probes);
+    put(object, "fp8_overflow", rule.fp8_overflow ? std::string(name(*rule.fp8_overflow)) : "");
     if (rule.tolerance) {
         object["atol"] = number(rule.tolerance->atol);
         object["rtol"] = number(rule.tolerance->rtol);
@@ -142,7 +145,7 @@ Json tolerance_json(const Case& spec) {
 Json known_failure_json(const KnownFailure& known) {
     Json object = Json::object();
     put(object, "device", known.device.value_or(""));
-    put(object, "dtype", known.dtype ? dtype_json(*known.dtype) : Json());
+    put(object, "dtype", dtype_json_if(known.dtype));
     object["reason"] = known.reason;
     return object;
 }
@@ -155,8 +158,7 @@ Json tensor_json(const TensorSpec& tensor, const std::string& key, const std::st
     if (key == "inputs" || !shape.empty()) {
         object["shape"] = shape;
     }
-    put(object, "dtype",
-        tensor.dtype && !is_floating(*tensor.dtype) ? dtype_json(*tensor.dtype) : Json());
+    put(object, "dtype", dtype_json_if(tensor.dtype));
     const Json pair = Json::array({number(tensor.first), number(tensor.second)});
     switch (tensor.source) {
     case Source::domain: break;
@@ -196,6 +198,9 @@ Json case_json(const Case& spec, const WriteGiven& write_given) {
     put(object, "attrs", attrs_json(spec.attrs));
     put(object, "graph", list_of(spec.graph, node_json));
     put(object, "dtypes", spec.dtypes == Case().dtypes ? Json() : list_of(spec.dtypes, dtype_json));
+    for (const auto& [output, dtype] : spec.output_dtypes) {
+        object["output_dtypes"][output] = dtype_json(dtype);
+    }
     put(object, "order", spec.order == Case().order ? Json() : Json(spec.order));
     if (spec.wrt) {
         object["wrt"] = *spec.wrt;
