@@ -222,7 +222,9 @@ TEST_CASE("kinks raise no alarm, near the point or on it") {
             for (const double slope : {0.0, 0.2}) {
                 INFO("kink ", kink, " slope ", slope);
                 const auto results = judge(bent(kink, slope, slope), setup);
-                expect_derivatives(results, setup.dtype != DType::bf16);
+                // In fp16 the median element resolves 5% to 25% of so gentle a slope.
+                expect_derivatives(results,
+                                   slope == 0 ? setup.dtype != DType::bf16 : wide(setup.dtype));
                 CHECK(results[1].on_kink > 0);
                 expect_derivatives(judge(bent(kink, slope, 1), setup), wide(setup.dtype));
                 expect_derivatives(judge(pooled(bent(kink, slope, 1), setup.size), setup), false);
@@ -256,11 +258,11 @@ TEST_CASE("a pole and the edge of a domain raise no alarm, and hide no fault") {
         wrong.first = [](double x) { return 2 / x; };
         CHECK(judge(wrong, setup)[1].status == Status::fail);
         setup.first_values = {0, -1};
-std::vector<TensorResult> on_pole = judge(logarithm, setup);
-// The gradient there is infinite for every upstream gradient, so it has no slope in that.
-CHECK(on_pole.back().status == Status::inconclusive);
-on_pole.pop_back();
-expect_derivatives(on_pole, false);
+        std::vector<TensorResult> on_pole = judge(logarithm, setup);
+        // The gradient there is infinite for every upstream gradient, so it has no slope in that.
+        CHECK(on_pole.back().status == Status::inconclusive);
+        on_pole.pop_back();
+        expect_derivatives(on_pole, false);
     });
 }
 

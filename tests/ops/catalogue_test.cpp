@@ -71,6 +71,9 @@ TEST_CASE("the catalogue has its 74 ops") { CHECK(catalogue().size() == 74); }
 
 TEST_CASE("finite differences at 50 digits confirm the mechanical derivatives") {
     for_each_case([](const Case& spec) {
+        if (spec.op == "cast") {
+            return; // A staircase, whose gradient is a convention.
+        }
         constexpr double step = 0x1p-38;
         const Call call = resolve(spec, DType::fp64);
         const Frame data = draw_data(spec, call, 0).frame;
@@ -149,7 +152,9 @@ TEST_CASE("the cpu kernels pass, and fail when any one order is 5% off") {
                 const auto too_large = [order](int pass, const Call& call, Frame& frame) {
                     for (const Slot& slot : slots(call)) {
                         if (pass == order && slot.order == order) {
-                            map_values(frame[slot], [](double x) { return x * 1.05; });
+                            // fp8 would round 5% away.
+                            const double factor = is_fp8(slot.dtype) ? 1.3 : 1.05;
+                            map_values(frame[slot], [factor](double x) { return x * factor; });
                         }
                     }
                 };

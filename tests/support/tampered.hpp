@@ -38,7 +38,9 @@ class Tampered : public Device {
     explicit Tampered(Tamper tamper) : tamper_(std::move(tamper)) {}
 
     [[nodiscard]] const DeviceInfo& info() const override { return info_; }
-    [[nodiscard]] Support supports(const Call& /*call*/) override { return {2}; }
+    [[nodiscard]] Support supports(const Call& /*call*/) override {
+        return {.order = 2, .mixed = true};
+    }
     [[nodiscard]] std::unique_ptr<Kernel> prepare(const Call& call) override {
         return std::make_unique<Passes>(call, tamper_);
     }

@@ -114,18 +114,9 @@ class Comparison {
             }
         }
         std::ranges::sort(best, std::greater(), [&](Index i) { return sensitivities[i]; });
-if (best.empty()) {
- return infinity;
-}
-// Measured again at other steps, any one element may be unlucky; the median of three is not.
-const Index count = std::ssize(best);
-const Index rank = std::max<Index>(count / 2 - 1, 0);
-std::vector<double> confirmed;
-for (Index n = rank - (count < 8 ? 0 : 2); n <= rank; ++n) {
- confirmed.push_back(probe_.element_sensitivity(best[n]));
-}
-std::ranges::sort(confirmed);
-return confirmed[confirmed.size() / 2];
+        return best.empty()
+                   ? infinity
+                   : probe_.element_sensitivity(best[std::max<Index>(std::ssize(best) / 2 - 1, 0)]);
     }
 
     /// Twice the share of <|gradient|, |moves|> that the lesser half of the rows have.
