@@ -22,6 +22,14 @@ bool has_fp8(const Call& call) {
     });
 }
 
+/// As narrow_dtype_of, unless the values are too few or too round to show anything.
+std::optional<DType> digits_shown(const Tensor& tensor) {
+    const auto has_fraction = [](double value) { return value != std::round(value); };
+    return tensor && std::ranges::count_if(tensor.values(), has_fraction) >= 4
+               ? narrow_dtype_of(tensor)
+               : std::nullopt;
+}
+
 /// With each tensor in the dtype that it had.
 Setup working_in(DType dtype, Setup setup) {
     setup.call.dtype = dtype;
@@ -109,34 +117,30 @@ Clue narrower_working_dtype(const Failure& failure, Experiments& tries) {
                 R"({0}; if that is meant, as under autocast, say dtype="{1}" (in a spec: run in {1}, with "dtype": "fp32" on each tensor))",
                 evidence, name(narrow))};
     };
-    // Finite differences of so coarse an output say nothing of the gradient's error.
-    if (scene.oracle.name() == name(Oracle::fd)) {
-        const Tensor& output = scene.run.outputs.front();
-        const auto narrow = output.size() >= 4 && output.at(0) != std::round(output.at(0))
-                                ? narrow_dtype_of(output)
-                                : std::nullopt;
-        return narrow
-                   ? Clue(advice(fmt::format("the output has only the digits of {}", name(*narrow)),
-                                 *narrow))
-                   : std::nullopt;
+    const std::optional<DType> shown = digits_shown(scene.run[failure.slot]);
+    // No other oracle can be asked again, and a slip in a formula may be as small as a rounding.
+    if (!scene.oracle.is_precise()) {
+        const auto narrow = shown ? shown : digits_shown(scene.run.outputs.front());
+        const bool fits =
+            narrow && (scene.oracle.name() == name(Oracle::fd) ||
+                       failure.verdict.rms_relative < 3 * format_of(*narrow).unit_roundoff);
+        return fits ? Clue(advice(
+                          fmt::format("the results have only the digits of {}", name(*narrow)),
+                          *narrow))
+                    : std::nullopt;
     }
-    const std::optional<DType> shown = narrow_dtype_of(scene.run[failure.slot]);
     for (const DType narrow : {DType::fp16, DType::bf16}) {
         const double size = failure.verdict.rms_relative / format_of(narrow).unit_roundoff;
         if (shown.value_or(narrow) != narrow || !(size > 1.0 / 16 && size < 3)) {
             continue;
-        }
-        // Only the precise oracle can be asked again.
-        if (!scene.oracle.is_precise()) {
-            return advice(fmt::format("the errors are the size of roundings to {}", name(narrow)),
-                          narrow);
         }
         precision.flush_to_zero = has_wide_range(narrow);
         const auto verdict =
             tries.judge_as(failure.slot, working_in(narrow, tries.setup()), precision);
         const bool may_show =
             !shown || scene.call.definition->info().autocast || !scene.call.nodes.empty();
-        if (verdict && verdict->status == Status::pass && may_show) {
+        if (verdict && verdict->status == Status::pass && may_show &&
+            in_wider_dtype(failure, tries, DType::fp64) != Status::fail) {
             return advice(fmt::format("the errors are those of computing in {}", name(narrow)),
                           narrow);
         }

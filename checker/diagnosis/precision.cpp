@@ -8,26 +8,6 @@
 namespace gradcheck::diagnosis {
 namespace {
 
-/// The verdict on the same data in a wider dtype, where a wrong formula stays wrong and coarse
-/// rounding goes away. None if the device cannot run that.
-std::optional<Status> in_wider_dtype(const Failure& failure, Experiments& tries, DType wider) {
-    const std::optional<Setup> setup = tries.setup_for(tries.scene.spec, wider);
-    const auto verdict = setup ? tries.retry("wider", failure.slot, *setup) : std::nullopt;
-    if (!verdict) {
-        return std::nullopt;
-    }
-    // A kernel that is written for one dtype narrows other data itself, or misreads it.
-    const auto narrowed = [&](const Element& it) {
-        return round_to(failure.slot.dtype, it.got) == it.got;
-    };
-    const bool misread = !(verdict->rms_relative < 16 * failure.verdict.rms_relative) ||
-                         failed_by(*verdict, Rule::non_finite);
-    return verdict->status == Status::fail &&
-                   (misread || std::ranges::all_of(verdict->worst, narrowed))
-               ? std::nullopt
-               : std::optional(verdict->status);
-}
-
 bool representable(const Failure& failure, DType dtype) {
     return failure.got.size() >= 4 &&
            std::all_of(failure.got.begin(), failure.got.end(),
@@ -116,6 +96,24 @@ Clue narrower_inside(const Failure& failure, DType dtype, DType narrow) {
 }
 
 } // namespace
+
+std::optional<Status> in_wider_dtype(const Failure& failure, Experiments& tries, DType wider) {
+    const std::optional<Setup> setup = tries.setup_for(tries.scene.spec, wider);
+    const auto verdict = setup ? tries.retry("wider", failure.slot, *setup) : std::nullopt;
+    if (!verdict) {
+        return std::nullopt;
+    }
+    // A kernel that is written for one dtype narrows other data itself, or misreads it.
+    const auto narrowed = [&](const Element& it) {
+        return round_to(failure.slot.dtype, it.got) == it.got;
+    };
+    const bool misread = !(verdict->rms_relative < 16 * failure.verdict.rms_relative) ||
+                         failed_by(*verdict, Rule::non_finite);
+    return verdict->status == Status::fail &&
+                   (misread || std::ranges::all_of(verdict->worst, narrowed))
+               ? std::nullopt
+               : std::optional(verdict->status);
+}
 
 Clue lower_precision(const Failure& failure, Experiments& tries) {
     const DType dtype = tries.scene.call.dtype;

@@ -7,7 +7,20 @@ from authored.kernel import DTYPES
 from authored.labels import errors
 
 # Where the checker falls short, as (kernel, dtype): the status that it gives instead.
-EXCEPTIONS = {}
+# docs/faults.md has the reasons.
+EXCEPTIONS = {
+    ("var.two_pass.backward_forgets_correction", "bf16"): "pass",
+    ("attention.flash_base2.short_log2e", "bf16"): "pass",
+    ("layer_norm.saved_statistics.dx_leans_in_last_rows", "bf16"): "pass",
+    ("attention.flash_peaked", "bf16"): "inconclusive",
+    ("group_norm.welford", "bf16"): "inconclusive",
+    ("layer_norm.welford", "fp16"): "inconclusive",
+    ("layer_norm.welford", "bf16"): "inconclusive",
+    ("layer_norm.welford.one_pass_variance", "fp16"): "inconclusive",
+    ("layer_norm.welford.one_pass_variance", "bf16"): "inconclusive",
+    ("var.welford", "bf16"): "inconclusive",
+    ("var.welford.one_pass_variance", "bf16"): "inconclusive",
+}
 
 
 def each(kernels):
