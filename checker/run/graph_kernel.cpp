@@ -4,6 +4,7 @@
 #include "base/core/simd.hpp"
 
 #include <algorithm>
+#include <limits>
 
 namespace gradcheck {
 namespace {
@@ -44,14 +45,19 @@ struct DeviceSteps {
         return {frame.grads2, frame.jvps};
     }
 
-    static Tensor add(const Tensor& a, const Tensor& b, DType dtype) {
+    [[nodiscard]] Tensor add(const Tensor& a, const Tensor& b, DType dtype) const {
+        const double limit = is_fp8(dtype) && graph->fp8_overflow == Overflow::saturate
+                                 ? format_of(dtype).largest
+                                 : std::numeric_limits<double>::infinity();
         Tensor sum(dtype, a.shape());
         parallel_ranges(sum.size(), parallel_grain, [&](Index begin, Index end) {
             std::vector<double> left(end - begin);
             std::vector<double> right(end - begin);
             a.read(begin, left);
             b.read(begin, right);
-            std::transform(left.begin(), left.end(), right.begin(), left.begin(), std::plus());
+            std::transform(
+                left.begin(), left.end(), right.begin(), left.begin(),
+                [limit](double x, double y) { return std::clamp(x + y, -limit, limit); });
             sum.write(begin, left);
         });
         return sum;

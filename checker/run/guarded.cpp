@@ -9,13 +9,15 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cmath>
 #include <cstring>
 
 namespace gradcheck {
 namespace {
 
 /// The NaNs are signalling ones. Arithmetic sets their quiet bit and keeps the rest, so a result
-/// shows both where its NaN came from and whether it was touched.
+/// shows both where its NaN came from and whether it was touched. The NaNs of fp8 have no room for
+/// that, and a right kernel may write any of them: see `second_poison`.
 struct Patterns {
     std::uint64_t poison;
     std::uint64_t around_input;
@@ -32,11 +34,18 @@ const Patterns& patterns_of(DType dtype) {
         {0x7fa5'a5a5, 0x7f93'c3c3, 0x0d5a'5a5a, 0},
         {0x7ff4'a5a5'a5a5'a5a5, 0x7ff3'c3c3'c3c3'c3c3, 0x0d5a'5a5a'5a5a'5a5a, 0},
         {0xa5, 0xc3, 0x5a, 0},
-        {0xff, 0x7f, 0x5a, 0},
-        {0xfd, 0x7d, 0x5a, 0},
+        {0xff, 0x7f, 0x81, 0},
+        {0xfd, 0x7d, 0x81, 0},
     }};
     return all.at(static_cast<std::size_t>(dtype));
 }
+
+/// The smallest number of either fp8 format. An element that was a NaN over the first poison and is
+/// none over this one depends on what the buffer held.
+constexpr std::uint8_t second_poison = 0x01;
+
+constexpr unsigned magnitude(std::uint8_t fp8) { return fp8 & 0x7fU; }
+constexpr unsigned least_nan(DType fp8) { return fp8 == DType::e4m3 ? 0x7f : 0x7d; }
 
 std::uint64_t surround(DType dtype, Guarded::Use use) {
     const Patterns& patterns = patterns_of(dtype);
@@ -165,8 +174,8 @@ Guarded::Guarded(DType dtype, const Shape& shape, const Memory& memory, Use use)
     const bool has_gaps = extent_ > tensor_.size();
     fill(part(storage, 0, has_gaps ? first + extent_ : first), surround(dtype, use));
     fill(part(storage, first + extent_, storage.size()), surround(dtype, use));
-    if (use == Use::written) {
-        fill(tensor_, patterns_of(dtype).poison);
+    if (use != Use::read) {
+        fill(tensor_, use == Use::written ? patterns_of(dtype).poison : second_poison);
     }
 }
 
@@ -218,7 +227,36 @@ std::string Guarded::repair() const {
     return join(places, " and ");
 }
 
+bool needs_second_look(const Tensor& result) {
+    if (!result || !is_fp8(result.dtype())) {
+        return false;
+    }
+    const auto* bits = reinterpret_cast<const std::uint8_t*>(result.data());
+    return static_cast<bool>(find(result.size(), [bits, nan = least_nan(result.dtype())](Index i) {
+        return magnitude(bits[i]) >= nan;
+    }));
+}
+
+Leftovers find_leftovers(const Tensor& first, const Tensor& second, bool draws) {
+    const auto* before = reinterpret_cast<const std::uint8_t*>(first.data());
+    const auto* after = reinterpret_cast<const std::uint8_t*>(second.data());
+    const auto poison = static_cast<std::uint8_t>(patterns_of(first.dtype()).poison);
+    const auto untouched = [=](Index i) {
+        return before[i] == poison && after[i] == second_poison;
+    };
+    // On the edge of overflow, a sum in another order may rightly be a NaN once and finite once.
+    const double edge = format_of(first.dtype()).largest;
+    const auto carried = [&](Index i) {
+        return magnitude(before[i]) >= least_nan(first.dtype()) && !untouched(i) &&
+               std::abs(second.at(i)) < edge;
+    };
+    return {find(first.size(), untouched), draws ? Hits{} : find(first.size(), carried)};
+}
+
 Leftovers find_leftovers(const Tensor& result) {
+    if (is_fp8(result.dtype())) {
+        return {};
+    }
     const Patterns& patterns = patterns_of(result.dtype());
     return with_bits(result, [&]<class T>(const T* bits) {
         const auto poison = static_cast<T>(patterns.poison);

@@ -26,8 +26,9 @@ struct Leftovers {
 class Guarded {
   public:
     enum class Use : std::uint8_t {
-        read,    ///< Surrounded by NaN, which spoils whatever is computed from it.
-        written, ///< Poisoned with NaN, and surrounded by a tiny number, which any sum changes.
+        read,      ///< Surrounded by NaN, which spoils whatever is computed from it.
+        written,   ///< Poisoned with NaN, and surrounded by a tiny number, which any sum changes.
+        rewritten, ///< For a second look at an fp8 result: poisoned with a number instead.
     };
 
     Guarded() = default;
@@ -51,8 +52,15 @@ class Guarded {
     Use use_ = Use::read;
 };
 
-/// Of a contiguous result.
+/// Of a contiguous result. One look at an fp8 result finds none.
 Leftovers find_leftovers(const Tensor& result);
+
+/// Whether a contiguous result is fp8 and has a NaN, which may be the poison or the kernel's own.
+bool needs_second_look(const Tensor& result);
+
+/// Of such a result and the same pass's result as `Use::rewritten`. A call that `draws` may rightly
+/// have its NaNs elsewhere the second time.
+Leftovers find_leftovers(const Tensor& first, const Tensor& second, bool draws);
 
 /// Whether `a` has the bits of the first elements of a contiguous `b`, or both are absent.
 bool same_bits(const Tensor& a, const Tensor& b);

@@ -40,6 +40,38 @@ class GuardedKernel final : public Kernel {
     }
 
     void run(int pass, Frame& frame) override {
+        for (Entry& entry : entries_) {
+            entry.first_look = {};
+        }
+        run_once(pass, frame);
+        bool again = false;
+        for (Entry& entry : entries_) {
+            if (entry.list->is_written(pass) && needs_second_look(entry.in(frame))) {
+                entry.first_look = entry.in(frame);
+                again = true;
+            }
+        }
+        if (again) {
+            run_once(pass, frame);
+        }
+    }
+
+    void close() override { kernel_->close(); }
+
+  private:
+    /// A buffer that is read keeps its address, since the kernel may have saved a pointer to it.
+    struct Entry {
+        const FrameList* list;
+        std::size_t position;
+        const Operand* operand;
+        Guarded buffer;
+        Tensor first_look; ///< An fp8 result with NaNs, while its pass runs again.
+
+        [[nodiscard]] Tensor& in(Frame& frame) const { return (frame.*list->tensors)[position]; }
+        [[nodiscard]] std::string name() const { return list->prefix + operand->name; }
+    };
+
+    void run_once(int pass, Frame& frame) {
         Frame given;
         for (const FrameList& list : frame_lists) {
             (given.*list.tensors).resize((call_.*list.operands).size());
@@ -48,7 +80,7 @@ class GuardedKernel final : public Kernel {
         for (Entry& entry : entries_) {
             if (entry.list->is_written(pass)) {
                 entry.buffer = {entry.operand->dtype, entry.operand->shape, result_memory_,
-                                Guarded::Use::written};
+                                entry.first_look ? Guarded::Use::rewritten : Guarded::Use::written};
                 entry.in(given) = entry.buffer.tensor();
             } else if (entry.list->is_read(pass) && entry.in(frame)) {
                 load(entry, entry.in(frame).contiguous());
@@ -64,20 +96,6 @@ class GuardedKernel final : public Kernel {
             }
         }
     }
-
-    void close() override { kernel_->close(); }
-
-  private:
-    /// A buffer that is read keeps its address, since the kernel may have saved a pointer to it.
-    struct Entry {
-        const FrameList* list;
-        std::size_t position;
-        const Operand* operand;
-        Guarded buffer;
-
-        [[nodiscard]] Tensor& in(Frame& frame) const { return (frame.*list->tensors)[position]; }
-        [[nodiscard]] std::string name() const { return list->prefix + operand->name; }
-    };
 
     static void load(Entry& entry, const Tensor& source) {
         Memory memory = entry.list->written ? entry.buffer.memory() : entry.operand->memory;
@@ -119,7 +137,11 @@ class GuardedKernel final : public Kernel {
             entry.buffer = {};
         }
 
-        const Leftovers left = find_leftovers(result);
+        const Tensor& first = entry.first_look;
+        const bool draws = std::ranges::any_of(
+            call_.outputs, [](const Operand& output) { return output.draw.has_value(); });
+        const Leftovers left =
+            first ? find_leftovers(first, result, draws) : find_leftovers(result);
         const bool untouched = left.unwritten && left.unwritten.count == result.size();
         if (entry.operand->role == Operand::Role::auxiliary && (!returned || untouched)) {
             return {};

@@ -24,6 +24,10 @@ Call with_outputs_from(Device& device, const Case& spec, Call call) {
             const auto given = spec.output_dtypes.find(key);
             output.dtype = given == spec.output_dtypes.end() ? output.dtype : given->second;
         }
+        if (!is_floating(output.dtype)) {
+            throw Error(fmt::format("{}: '{}' is floating-point, so it cannot be {}", spec.id,
+                                    output.name, name(output.dtype)));
+        }
         output.memory = cotangent_spec(spec.grad_outputs, output.name).memory;
     }
     const auto require_output = [&](const char* key, const std::string& name) {
