@@ -42,8 +42,7 @@ Support support_for(Device& device, const Call& call) {
         const Support support = device.supports(call);
         return support.order < 0 || support.mixed || !is_mixed(call)
                    ? support
-                   : Support{.reason = device.info().name + " does not declare mixed dtypes for " +
-                                       call.op + ", here " + signature_of(call)};
+                   : Support{.reason = undeclared_mix(device.info().name, call)};
     }
     if (call.op != unnamed_graph && !device.info().expands_named_graphs) {
         return {.reason = device.info().name + " does not declare the fused op '" + call.op + "'"};

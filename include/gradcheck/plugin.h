@@ -18,7 +18,7 @@
 #include <string.h>
 
 #define GC_ABI_MAJOR 1
-#define GC_ABI_MINOR 0
+#define GC_ABI_MINOR 1
 
 #ifdef __cplusplus
 extern "C" {
@@ -52,7 +52,16 @@ typedef struct {
 } DLTensor;
 #endif
 
-enum { GC_FP64 = 0, GC_FP32 = 1, GC_FP16 = 2, GC_BF16 = 3 };
+/* GC_E4M3 and GC_E5M2, the OCP formats of 8 bits, are only ever the dtypes of tensors. */
+enum { GC_FP64 = 0, GC_FP32 = 1, GC_FP16 = 2, GC_BF16 = 3, GC_E4M3 = 4, GC_E5M2 = 5 };
+/* Their codes: kDLFloat8_e4m3fn and kDLFloat8_e5m2, which dlpack.h has from 1.1 on. */
+enum { GC_DL_E4M3 = 10, GC_DL_E5M2 = 12 };
+/* What a number that is too large for an fp8 tensor must become. */
+enum {
+    GC_OVERFLOW_EITHER = 0,
+    GC_OVERFLOW_NAN = 1,     /* NaN in e4m3, and an infinity in e5m2. */
+    GC_OVERFLOW_SATURATE = 2 /* The largest value, with the number's sign. */
+};
 enum { GC_FORWARD = 0, GC_BACKWARD = 1, GC_DOUBLE_BACKWARD = 2 };
 enum { GC_MAX_RANK = 8 };
 
@@ -71,7 +80,8 @@ enum {
  *                                                       output tangent = dS/d(output grad)
  *
  * A tensor's data is NULL unless the pass reads or writes it, so a derivative that is not wanted
- * has none. A pass must write every element of its results, and nothing else.
+ * has none. A pass must write every element of its results, and nothing else. All four tensors have
+ * one dtype.
  *
  * Everything here is the host's. The elements of a `value` stay at their address until release();
  * other elements, until the pass returns. Each tensor's shape and strides last as long as the call,
@@ -98,13 +108,13 @@ typedef struct gc_attr {
     const int64_t* integers; /* The same, if they are all integers or flags; else NULL. */
 } gc_attr;
 
-/* One op on concrete shapes. The host's, but for the last two fields. Several may be alive at
+/* One op on concrete shapes. The host's, but for `saved` and `unsupported`. Several may be alive at
  * once. GC_FORWARD runs first. GC_BACKWARD may then run several times, with other gradients, and
  * GC_DOUBLE_BACKWARD only after one with the same gradients. GC_FORWARD may start over. */
 typedef struct gc_call {
     size_t struct_size;
     const char* op;
-    int32_t dtype;        /* The dtype under test: GC_FP64, GC_FP32, GC_FP16 or GC_BF16. */
+    int32_t dtype;        /* The working dtype: GC_FP64, GC_FP32, GC_FP16 or GC_BF16. */
     int32_t order;        /* The last pass that will be asked for. */
     int32_t operand_bits; /* What the policy lets a product keep of its operands: 11 for TF32, or
                              0 for all. */
@@ -119,6 +129,10 @@ typedef struct gc_call {
     void* saved;
     /* Set this when failing a pass to make it `unsupported` rather than a `crash`. */
     int32_t unsupported;
+
+    /* Since 1.1; every call with an fp8 tensor has it. One of GC_OVERFLOW_*. It has 64 bits, since
+     * 32 would fit in the padding of 1.0, and struct_size would not tell them apart. */
+    int64_t fp8_overflow;
 } gc_call;
 
 /* The host's, for the plug-in to fill in. It starts as order -1 and the rest zero. */
@@ -172,6 +186,10 @@ typedef struct gc_plugin {
     void (*deallocate)(void* buffer);
     const char* (*upload)(void* buffer, const void* host, size_t bytes);
     const char* (*download)(void* host, void* buffer, size_t bytes);
+
+    /* Since 1.1. It looks at each tensor's dtype, and supports() refuses what it cannot take.
+     * Otherwise it never sees a call for which gc_is_mixed() holds. */
+    int32_t mixed;
 } gc_plugin;
 
 #define GC_PLUGIN_HEADER                                                                           \
@@ -206,6 +224,30 @@ static inline int64_t gc_size(const DLTensor* tensor) {
         size *= tensor->shape[axis];
     }
     return size;
+}
+
+/* GC_FP64 to GC_E5M2, or -1 for integers and booleans. */
+static inline int32_t gc_dtype(const DLTensor* tensor) {
+    const uint8_t bits = tensor->dtype.bits;
+    switch (tensor->dtype.code) {
+    case kDLFloat: return bits == 64 ? GC_FP64 : bits == 32 ? GC_FP32 : GC_FP16;
+    case kDLBfloat: return GC_BF16;
+    case GC_DL_E4M3: return GC_E4M3;
+    case GC_DL_E5M2: return GC_E5M2;
+    default: return -1;
+    }
+}
+
+/* Whether some floating tensor has another dtype than the working one. */
+static inline int gc_is_mixed(const gc_call* call) {
+    for (size_t i = 0; i < call->input_count + call->output_count; ++i) {
+        const gc_operand* operand =
+            i < call->input_count ? call->inputs[i] : call->outputs[i - call->input_count];
+        if (gc_dtype(&operand->value) >= 0 && gc_dtype(&operand->value) != call->dtype) {
+            return 1;
+        }
+    }
+    return 0;
 }
 
 #ifdef __cplusplus

@@ -14,7 +14,12 @@ std::string signature_of(const Call& call) {
         }
         return join(words);
     };
-    return listed(call.inputs) + " -> " + listed(call.outputs);
+    return listed(call.inputs) + (call.outputs.empty() ? "" : " -> " + listed(call.outputs));
+}
+
+std::string undeclared_mix(const std::string& device, const Call& call) {
+    return device + " does not declare mixed dtypes for " + call.op + ", here " +
+           signature_of(call);
 }
 
 } // namespace gradcheck

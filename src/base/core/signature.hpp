@@ -7,4 +7,7 @@ namespace gradcheck {
 /// The dtypes of the call's floating data, as in "x bf16, weight fp32 -> y bf16".
 std::string signature_of(const Call& call);
 
+/// Why a device that says nothing of mixed dtypes is not given this call.
+std::string undeclared_mix(const std::string& device, const Call& call);
+
 } // namespace gradcheck

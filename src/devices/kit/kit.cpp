@@ -20,7 +20,8 @@ const gc_attr& attribute_of(const gc_call& call, const char* name) {
 View::View(const DLTensor& tensor)
     : buffer(tensor.data), offset(static_cast<Index>(tensor.byte_offset / (tensor.dtype.bits / 8))),
       shape(tensor.shape, tensor.shape + tensor.ndim),
-      strides(tensor.strides, tensor.strides + tensor.ndim), present(true) {}
+      strides(tensor.strides, tensor.strides + tensor.ndim), present(true),
+      dtype(gc_dtype(&tensor)) {}
 
 View::View(void* buffer, Dims shape)
     : buffer(buffer), shape(std::move(shape)), strides(this->shape.size(), 1), present(true) {

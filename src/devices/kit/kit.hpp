@@ -49,6 +49,7 @@ struct View {
     Dims shape;
     Dims strides;
     bool present = false;
+    std::int32_t dtype = -1; ///< As `gc_dtype` gives it, if the view came from a tensor.
 
     View() = default;
     View(const DLTensor& tensor);

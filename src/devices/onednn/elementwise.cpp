@@ -120,12 +120,12 @@ void prelu(Session& session, int pass) {
 
 Operations elementwise_operations() {
     using enum algorithm;
-    Operations all{{"add", {0, binary<binary_add>}},
-                   {"sub", {0, binary<binary_sub>}},
-                   {"mul", {0, binary<binary_mul>}},
-                   {"div", {0, binary<binary_div>}},
-                   {"maximum", {0, binary<binary_max>}},
-                   {"minimum", {0, binary<binary_min>}},
+    Operations all{{"add", {0, binary<binary_add>, true}},
+                   {"sub", {0, binary<binary_sub>, true}},
+                   {"mul", {0, binary<binary_mul>, true}},
+                   {"div", {0, binary<binary_div>, true}},
+                   {"maximum", {0, binary<binary_max>, true}},
+                   {"minimum", {0, binary<binary_min>, true}},
                    {"prelu", {1, prelu}}};
     for (const auto& [name, choose] : functions()) {
         all[name] = {1, eltwise};

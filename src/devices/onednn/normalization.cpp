@@ -34,8 +34,9 @@ void normalize(Session& session, int pass, const Views& x, const Views& y,
     flags |= shift.value ? normalization_flags::use_shift : normalization_flags::none;
     const auto eps = static_cast<float>(number(session.call, "eps"));
     const memory::desc data = session.describe(x.value);
-    const typename Forward::primitive_desc forward(session.engine, training, data, data, groups...,
-                                                   eps, flags);
+    const memory::desc result = session.describe(y.value);
+    const typename Forward::primitive_desc forward(session.engine, training, data, result,
+                                                   groups..., eps, flags);
     Arguments inputs{{DNNL_ARG_SRC, session.wrap(x.value)},
                      {DNNL_ARG_SCALE, session.wrap(scale.value)},
                      {DNNL_ARG_SHIFT, session.wrap(shift.value)}};
@@ -49,7 +50,7 @@ void normalize(Session& session, int pass, const Views& x, const Views& y,
     inputs.insert(session.saved.begin(), session.saved.end());
     inputs[DNNL_ARG_DIFF_DST] = session.wrap(y.grad);
     session.run(typename Backward::primitive_desc(session.engine, dnnl::prop_kind::backward, data,
-                                                  data, data, groups..., eps, flags, forward),
+                                                  result, data, groups..., eps, flags, forward),
                 inputs,
                 {{DNNL_ARG_DIFF_SRC, session.gradient_of(x)},
                  {DNNL_ARG_DIFF_SCALE, session.gradient_of(scale)},
@@ -90,12 +91,12 @@ Operations normalization_operations() {
     return {
         {"softmax", {1, softmax<algorithm::softmax_accurate>}},
         {"log_softmax", {1, softmax<algorithm::softmax_log>}},
-        {"layer_norm", {1, layer_norm<normalization_flags::none>}},
+        {"layer_norm", {1, layer_norm<normalization_flags::none>, true}},
 #if DNNL_VERSION_MINOR >= 9
-        {"rms_norm", {1, layer_norm<normalization_flags::rms_norm>}},
+        {"rms_norm", {1, layer_norm<normalization_flags::rms_norm>, true}},
 #endif
-        {"batch_norm", {1, batch_norm}},
-        {"group_norm", {1, group_norm}},
+        {"batch_norm", {1, batch_norm, true}},
+        {"group_norm", {1, group_norm, true}},
     };
 }
 

@@ -26,6 +26,24 @@ bool any_is_empty(std::span<const gc_operand* const> operands) {
                        [](const gc_operand* operand) { return gc_size(&operand->value) == 0; });
 }
 
+void require_signature(const gc_call& call, const Operation& operation) {
+    if (!operation.mixed) {
+        throw Refusal(std::string("oneDNN runs ") + call.op + " in one dtype only");
+    }
+    std::vector<const gc_operand*> operands(call.inputs, call.inputs + call.input_count);
+    operands.insert(operands.end(), call.outputs, call.outputs + call.output_count);
+    for (std::size_t i = 0; i < operands.size(); ++i) {
+        const std::int32_t dtype = gc_dtype(&operands[i]->value);
+        if (call.dtype == GC_FP64 || dtype == GC_FP64) {
+            throw Refusal("oneDNN has no fp64 on a CPU");
+        }
+        const bool written = i >= call.input_count || operands[i]->differentiated != 0;
+        if (dtype >= GC_E4M3 && written && call.fp8_overflow != GC_OVERFLOW_EITHER) {
+            throw Refusal("oneDNN cannot be told what an overflow of fp8 becomes");
+        }
+    }
+}
+
 void supports(const gc_call* call, gc_support* answer) {
     answer->reason = attempt([=] {
         if (any_is_empty({call->inputs, call->input_count}) ||
@@ -33,6 +51,10 @@ void supports(const gc_call* call, gc_support* answer) {
             throw Refusal("oneDNN may do nothing at all when a tensor is empty");
         }
         const Operation& operation = operations().find(call->op)->second;
+        const bool mixed = gc_is_mixed(call) != 0;
+        if (mixed) {
+            require_signature(*call, operation);
+        }
         constexpr std::array passes{"forward", "backward", "double backward"};
         Session rehearsal(*call, true);
         for (int pass = 0; pass <= call->order; ++pass) {
@@ -47,7 +69,8 @@ void supports(const gc_call* call, gc_support* answer) {
                 if (error.status != dnnl_unimplemented) {
                     throw;
                 }
-                throw Refusal(missing + " for this dtype and shape on this CPU");
+                throw Refusal(missing + (mixed ? " for these dtypes" : " for this dtype") +
+                              " and shape on this CPU");
             }
             answer->order = pass;
         }
@@ -97,6 +120,7 @@ const gc_plugin* gradcheck_plugin() {
         .description = description.c_str(),
         .policy = policy,
         .device = {kDLCPU, 0},
+        .mixed = 1,
     };
     return &plugin;
 }

@@ -232,14 +232,21 @@ class Matmul final : public Products {
 
 Operations product_operations() {
     using namespace dnnl;
-    const Operation convolution{2, Convolution<convolution_forward, convolution_backward_data,
-                                               convolution_backward_weights>::run_pass};
-    const Operation transposed{2, Convolution<deconvolution_forward, deconvolution_backward_data,
-                                              deconvolution_backward_weights>::run_pass};
-    return {{"conv1d", convolution},          {"conv2d", convolution},
-            {"conv3d", convolution},          {"depthwise_conv2d", convolution},
-            {"conv_transpose2d", transposed}, {"linear", {2, Linear::run_pass}},
-            {"matmul", {2, Matmul::run_pass}}};
+    const Operation convolution{2,
+                                Convolution<convolution_forward, convolution_backward_data,
+                                            convolution_backward_weights>::run_pass,
+                                true};
+    const Operation transposed{2,
+                               Convolution<deconvolution_forward, deconvolution_backward_data,
+                                           deconvolution_backward_weights>::run_pass,
+                               true};
+    return {{"conv1d", convolution},
+            {"conv2d", convolution},
+            {"conv3d", convolution},
+            {"depthwise_conv2d", convolution},
+            {"conv_transpose2d", transposed},
+            {"linear", {2, Linear::run_pass, true}},
+            {"matmul", {2, Matmul::run_pass, true}}};
 }
 
 } // namespace gradcheck::onednn

@@ -1,7 +1,6 @@
 #include "devices/onednn/session.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cstring>
 
 namespace gradcheck::onednn {
@@ -10,6 +9,23 @@ namespace {
 const dnnl::engine& cpu_engine() {
     static const dnnl::engine engine(dnnl::engine::kind::cpu, 0);
     return engine;
+}
+
+memory::data_type type_of(const View& view) {
+    switch (view.dtype) {
+    case GC_FP64: return memory::data_type::f64;
+    case GC_FP32: return memory::data_type::f32;
+    case GC_FP16: return memory::data_type::f16;
+    case GC_BF16: return memory::data_type::bf16;
+#if DNNL_VERSION_MINOR >= 4
+    case GC_E4M3: return memory::data_type::f8_e4m3;
+    case GC_E5M2: return memory::data_type::f8_e5m2;
+#else
+    case GC_E4M3:
+    case GC_E5M2: throw Refusal("oneDNN has fp8 from version 3.4 on");
+#endif
+    default: return memory::data_type::undef;
+    }
 }
 
 /// oneDNN has no rank 0.
@@ -24,24 +40,20 @@ memory::desc describe_as(const View& view, memory::data_type type) {
 } // namespace
 
 Session::Session(const gc_call& call, bool rehearsal)
-    : call(call), engine(cpu_engine()),
-      type_(std::array{memory::data_type::f64, memory::data_type::f32, memory::data_type::f16,
-                       memory::data_type::bf16}
-                .at(call.dtype)),
-      rehearsal_(rehearsal) {}
+    : call(call), engine(cpu_engine()), rehearsal_(rehearsal) {}
 
 memory Session::wrap(const View& view) const {
-    return view ? memory(describe_as(view, type_), engine, view.buffer) : memory();
+    return view ? memory(describe_as(view, type_of(view)), engine, view.buffer) : memory();
 }
 
 memory::desc Session::describe(const View& view) const {
     // A primitive may lay its results out as its input is, and none can write with a stride of 0.
     const bool broadcast = std::ranges::count(view.strides, 0) > 0;
-    return describe_as(broadcast ? View(view.buffer, view.shape) : view, type_);
+    return describe_as(broadcast ? reshaped(view, view.shape) : view, type_of(view));
 }
 
 memory::desc Session::any_layout(const View& view) const {
-    return {view.shape, type_, memory::format_tag::any};
+    return {view.shape, type_of(view), memory::format_tag::any};
 }
 
 memory Session::scratch(const memory::desc& description) const {
@@ -127,7 +139,9 @@ void Session::reduce(algorithm reduction, const memory& source, const memory& ta
 }
 
 View reshaped(const View& view, Dims shape) {
-    return view ? View(view.buffer, std::move(shape)) : view;
+    View dense(view.buffer, std::move(shape));
+    dense.dtype = view.dtype;
+    return view ? dense : view;
 }
 
 Views reshaped(Views views, const Dims& shape) {

@@ -53,7 +53,6 @@ class Session {
     Arguments saved;
 
   private:
-    memory::data_type type_;
     bool rehearsal_;
 };
 
@@ -70,6 +69,8 @@ Dims from_zero(Dims dilation);
 struct Operation {
     int order; ///< The highest that the primitives can be composed to.
     void (*run)(Session& session, int pass);
+    /// It gives the primitives each tensor in its own dtype, or reorders it only to a wider one.
+    bool mixed = false;
 };
 
 using Operations = std::map<std::string, Operation, std::less<>>;

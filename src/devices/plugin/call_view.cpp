@@ -11,14 +11,22 @@ static_assert(GC_FP64 == static_cast<int>(DType::fp64) &&
               GC_FP16 == static_cast<int>(DType::fp16) && GC_BF16 == static_cast<int>(DType::bf16));
 static_assert(GC_ATTRIBUTE == static_cast<int>(Operand::Role::attribute) &&
               GC_AUXILIARY == static_cast<int>(Operand::Role::auxiliary));
+static_assert(GC_OVERFLOW_EITHER == static_cast<int>(Overflow::either) &&
+              GC_OVERFLOW_NAN == static_cast<int>(Overflow::nan) &&
+              GC_OVERFLOW_SATURATE == static_cast<int>(Overflow::saturate));
 static_assert(GC_MAX_RANK == max_rank);
 
 DLDataType to_dlpack(DType dtype) {
-    const DLDataTypeCode code = dtype == DType::bf16      ? kDLBfloat
-                                : dtype == DType::boolean ? kDLBool
-                                : is_floating(dtype)      ? kDLFloat
-                                                          : kDLInt;
-    return {static_cast<std::uint8_t>(code), static_cast<std::uint8_t>(8 * byte_size(dtype)), 1};
+    const auto bits = static_cast<std::uint8_t>(8 * byte_size(dtype));
+    switch (dtype) {
+    case DType::bf16: return {kDLBfloat, bits, 1};
+    case DType::e4m3: return {GC_DL_E4M3, bits, 1};
+    case DType::e5m2: return {GC_DL_E5M2, bits, 1};
+    case DType::boolean: return {kDLBool, bits, 1};
+    case DType::int32:
+    case DType::int64: return {kDLInt, bits, 1};
+    default: return {kDLFloat, bits, 1};
+    }
 }
 
 void flatten(const Value& value, std::vector<double>& numbers, Shape& integers) {
@@ -56,7 +64,8 @@ CallView::CallView(Call call, DLDevice device) : call_(std::move(call)) {
              .output_count = outputs_.size(),
              .outputs = outputs_.data(),
              .attr_count = attrs_.size(),
-             .attrs = attrs_.data()};
+             .attrs = attrs_.data(),
+             .fp8_overflow = static_cast<std::int64_t>(call_.fp8_overflow)};
 }
 
 DLTensor& CallView::tensor(std::size_t list, std::size_t position) {

@@ -1,5 +1,6 @@
 #include "base/core/frame_lists.hpp"
 #include "base/core/layout.hpp"
+#include "base/core/signature.hpp"
 #include "devices/isolation/isolation.hpp"
 #include "devices/plugin/call_view.hpp"
 #include "devices/plugin/loader.hpp"
@@ -140,6 +141,9 @@ class PluginDevice final : public Device {
         if (std::find(info_.ops.begin(), info_.ops.end(), call.op) == info_.ops.end()) {
             return {.reason = fmt::format("{} has no {}", info_.name, call.op)};
         }
+        if (!may_see(call)) {
+            return {.reason = undeclared_mix(info_.name, call)};
+        }
         const Support support = ask(call);
         if (support.order >= call.order) {
             return support;
@@ -158,6 +162,9 @@ class PluginDevice final : public Device {
         if (plugin_.output_shapes == nullptr) {
             return call.inputs.empty() ? Device::output_shapes(call)
                                        : std::vector<Shape>{call.inputs.front().shape};
+        }
+        if (!may_see(call)) {
+            throw Unsupported(undeclared_mix(info_.name, call));
         }
         std::array<gc_shape, 64> answers{};
         std::size_t count = answers.size();
@@ -181,17 +188,22 @@ class PluginDevice final : public Device {
     }
 
   private:
+    [[nodiscard]] bool may_see(const Call& call) const {
+        return plugin_.mixed != 0 || !is_mixed(call);
+    }
+
     [[nodiscard]] Support ask(const Call& call) const {
         gc_support answer{.struct_size = sizeof(gc_support), .order = -1};
         CallView view(call, plugin_.device);
         plugin_.supports(view.get(), &answer);
         Support support{std::clamp(answer.order, -1, 2), "", answer.strides != 0,
-                        answer.output_strides != 0};
+                        answer.output_strides != 0, plugin_.mixed != 0};
         if (support.order < 2 && answer.reason != nullptr) {
             support.reason = answer.reason;
         } else if (support.order < 2) {
-            support.reason = fmt::format("{} has no {} pass for this {} in {}", info_.name,
-                                         pass_name(support.order + 1), call.op, name(call.dtype));
+            support.reason = fmt::format("{} has no {} pass for this {} in {}{}", info_.name,
+                                         pass_name(support.order + 1), call.op, name(call.dtype),
+                                         is_mixed(call) ? ", with " + signature_of(call) : "");
         }
         return support;
     }
