@@ -144,6 +144,10 @@ class Operand:
         return self.role == "data"
 
     @property
+    def is_floating_data(self) -> bool:
+        return self.is_data and self.dtype in FLOATING
+
+    @property
     def drawn(self) -> bool:
         return self.draw is not None
 
@@ -174,6 +178,15 @@ class Call:
     @property
     def is_mixed(self) -> bool:
         return len(self.dtypes) > 1
+
+    @property
+    def signature(self) -> str:
+        """The dtypes of the floating data, as in "x bf16, weight fp32 -> y bf16"."""
+        sides = (
+            ", ".join(f"{one.name} {one.dtype}" for one in operands if one.is_floating_data)
+            for operands in (self.inputs, self.outputs)
+        )
+        return " -> ".join(filter(None, sides))
 
     @classmethod
     def parse(cls, record: dict[str, Any]) -> Call:

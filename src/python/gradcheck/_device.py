@@ -7,13 +7,13 @@ import inspect
 import os
 import traceback
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeVar
 
 from . import _frameworks, _native
-from ._calls import FLOATING, WORKING, Call, Frame, allocate
-from ._frameworks import Tensor
+from ._calls import FLOATING, FP8, FRAMEWORK_NAMES, WORKING, Call, Frame, allocate
+from ._frameworks import Framework, Tensor
 from ._native import Crash, Unsupported
 from ._policy import Policy, policy_json
 from ._server import Kernel, Server
@@ -22,7 +22,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
-class _Entry:
+class Entry:
     """A function that a device declares for an op."""
 
     function: Callable[..., Any]
@@ -31,9 +31,28 @@ class _Entry:
     order: int
     strides: bool
     tensor_attrs: bool
+    #: The dtypes of operands by port or name; or whether each may have any.
+    mixed: bool | Mapping[str, Sequence[str]]
 
     def takes(self, name: str) -> bool:
         return any(one.name == name or one.kind == one.VAR_KEYWORD for one in self.parameters)
+
+    def _told(self) -> list[str]:
+        """The parameters by which it asks about the call's dtypes."""
+        names = ("out_dtype", "fp8_overflow") if self.mixed else ()
+        return [one.name for one in self.parameters if one.name in names]
+
+    def signature_refusal(self, call: Call) -> str | None:
+        if isinstance(self.mixed, bool):
+            refused = call.is_mixed and not self.mixed
+            return (
+                f"it is not declared for mixed dtypes, here {call.signature}" if refused else None
+            )
+        for one in (*call.inputs, *call.outputs):
+            dtypes = self.mixed.get(one.name) or self.mixed.get(one.port) or [call.dtype]
+            if one.dtype in FLOATING and one.dtype not in dtypes:
+                return f"it is declared for {one.name} in {' or '.join(dtypes)}, not {one.dtype}"
+        return None
 
     def refusal(self, call: Call) -> str | None:
         if call.dtype not in self.dtypes:
@@ -50,13 +69,20 @@ class _Entry:
                 one.VAR_KEYWORD,
                 one.VAR_POSITIONAL,
             )
-            if required and one.name not in ports and one.name not in call.attrs:
+            if required and one.name not in (*ports, *call.attrs, *self._told()):
                 return f"its function needs '{one.name}', which this case does not have"
         return None
 
-    def bound(self, call: Call) -> Callable[[Sequence[Tensor]], list[Tensor]]:
+    def bound(self, call: Call, framework: Framework) -> Callable[[Sequence[Tensor]], list[Tensor]]:
         """The function, from the call's inputs in order to its outputs in order."""
         attrs = {name: value for name, value in call.attrs.items() if self.takes(name)}
+        told = {
+            "out_dtype": framework.native_dtype(
+                call.outputs[0].dtype if call.outputs else call.dtype
+            ),
+            "fp8_overflow": call.fp8_overflow,
+        }
+        attrs = {**{name: told[name] for name in self._told()}, **attrs}
         passed = [
             (position, operand.port, operand.in_list)
             for position, operand in enumerate(call.inputs)
@@ -74,6 +100,16 @@ class _Entry:
         return on_tensors
 
 
+def _tensor_dtypes(words: str | Sequence[str]) -> list[str]:
+    fp8 = {word: name for name in FP8 for word in (name, FRAMEWORK_NAMES[name])}
+    if not words:
+        raise ValueError("each entry of `mixed` needs a dtype")
+    return [
+        fp8.get(word.lower()) or _native.call("dtypes", words=[word])[0]
+        for word in ([words] if isinstance(words, str) else words)
+    ]
+
+
 class Device:
     """Kernels by op, as functions on one framework's tensors."""
 
@@ -86,7 +122,7 @@ class Device:
         self.name = name
         self._policy = policy
         self._place = place
-        self._entries: dict[str, list[_Entry]] = {}
+        self._entries: dict[str, list[Entry]] = {}
 
     def op(
         self,
@@ -96,21 +132,31 @@ class Device:
         order: int = 2,
         strides: bool = True,
         tensor_attrs: bool = False,
+        mixed: bool | Mapping[str, str | Sequence[str]] = False,
     ) -> Callable[[Function], Function]:
         """Declares the decorated function as an op's kernel, up to the derivative `order`.
 
         Without `strides` it gets contiguous tensors only. With `tensor_attrs`, an attribute that a
         case gives as a tensor reaches it as one.
+
+        `dtypes` are working dtypes, which every floating tensor has unless `mixed` says otherwise:
+        `{"weight": "fp32"}` gives the dtypes of the inputs and outputs that it names, and `True`
+        takes any. Such a function may have the parameters `out_dtype` and `fp8_overflow`.
         """
         if not isinstance(name, str):
             raise TypeError('name the op, as in @device.op("softmax")')
         if order not in (0, 1, 2):
             raise ValueError("order must be 0, 1 or 2")
         names = _native.call("dtypes", words=[dtypes] if isinstance(dtypes, str) else list(dtypes))
+        own = (
+            {port: _tensor_dtypes(words) for port, words in mixed.items()}
+            if isinstance(mixed, Mapping)
+            else bool(mixed)
+        )
 
         def declare(function: Function) -> Function:
             parameters = list(inspect.signature(function).parameters.values())
-            entry = _Entry(function, parameters, names, order, strides, tensor_attrs)
+            entry = Entry(function, parameters, names, order, strides, tensor_attrs, own)
             self._entries.setdefault(name, []).append(entry)
             return function
 
@@ -162,10 +208,16 @@ class DeviceServer(Server):
             "policy": policy_json(self._device._policy),
         }
 
-    def _entry(self, call: Call) -> _Entry:
+    def _refusal(self, entry: Entry, call: Call) -> str | None:
+        return entry.refusal(call) or entry.signature_refusal(call)
+
+    def _function(self, call: Call) -> _frameworks.Function:
+        return self._entry(call).bound(call, self._framework)
+
+    def _entry(self, call: Call) -> Entry:
         refusals = []
         for entry in self._device._entries.get(call.op, []):
-            if (refusal := entry.refusal(call)) is None:
+            if (refusal := self._refusal(entry, call)) is None:
                 return entry
             refusals.append(refusal)
         raise Unsupported(refusals[-1] if refusals else f"the device declares no '{call.op}'")
@@ -179,20 +231,24 @@ class DeviceServer(Server):
             "order": entry.order,
             "reason": f"it is declared to order {entry.order}" if entry.order < 2 else "",
             "strides": entry.strides and self._framework.strided,
+            "mixed": True,  # The entry has seen the signature.
         }
 
     def output_shapes(self, call: dict[str, Any]) -> list[list[int]]:
         parsed = Call.parse(call)
         with self._guarded(), self._framework.working_on(parsed):
+            function = self._function(parsed)
             inputs = []
             for operand in parsed.inputs:
                 buffer, _owner = allocate(operand.dtype, operand.shape)
-                zeros = self._framework.load(buffer, self._place, buffer.layout())
-                inputs.append(zeros + 0.5 if operand.dtype in FLOATING else zeros)
-            return [list(output.shape) for output in self._entry(parsed).bound(parsed)(inputs)]
+                if operand.dtype in FP8:  # No framework adds in fp8.
+                    buffer.clear(0x30 if operand.dtype == "e4m3" else 0x38)  # 0.5
+                tensor = self._framework.load(buffer, self._place, buffer.layout())
+                inputs.append(tensor + 0.5 if operand.dtype in WORKING else tensor)
+            return [list(output.shape) for output in function(inputs)]
 
     def kernel_for(self, call: Call) -> Kernel:
-        autograd = self._framework.autograd(self._entry(call).bound(call), call, self._mode)
+        autograd = self._framework.autograd(self._function(call), call, self._mode)
         return _DeclaredKernel(self._framework, call, autograd, self._place)
 
     def run(self, kernel: int, order: int, lists: list[list[Any]]) -> list[int]:

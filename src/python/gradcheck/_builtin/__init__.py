@@ -7,6 +7,7 @@ from pathlib import Path
 
 from .._device import DeviceServer
 from .._native import Error
+from .mixing import MixingServer
 
 _MODES = {"torch": "compile", "jax": "jit", "paddle": "static"}
 
@@ -18,8 +19,9 @@ def server(name: str) -> DeviceServer:
     for word in words:
         if word not in (compiled, "eager", "cpu"):
             raise Error(f"unknown mode '{word}'; use {framework}:{compiled} or {framework}:cpu")
-    device = importlib.import_module(f"{__name__}.{framework}_ops").device
+    module = importlib.import_module(f"{__name__}.{framework}_ops")
+    device = module.device
     device.name = name
     device._policy = Path(__file__).with_name(f"{framework}.json")
     device._place = "cpu" if "cpu" in words else None
-    return DeviceServer(device, compiled if compiled in words else "eager")
+    return MixingServer(device, module.casts, compiled if compiled in words else "eager")

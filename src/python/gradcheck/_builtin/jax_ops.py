@@ -14,11 +14,42 @@ from jax import lax, nn
 
 from .._device import JaxDevice
 from .._frameworks import Tensor
+from .._frameworks.jax_framework import FRAMEWORK
 from .._native import Unsupported
 from . import common
 from .common import Pairs
+from .mixing import LARGEST, PROMOTING, Casts
 
 device = JaxDevice("jax")
+
+
+def _clipped(x: Tensor, source: str, to: str) -> Tensor:
+    """JAX's own conversion overflows, so its users clip first."""
+    if to in LARGEST:
+        x = jnp.clip(x.astype(jnp.float32) if source in LARGEST else x, -LARGEST[to], LARGEST[to])
+    return x.astype(FRAMEWORK.native_dtype(to))
+
+
+_saturating = jax.custom_vjp(_clipped, nondiff_argnums=(1, 2))
+_saturating.defvjp(
+    lambda x, source, to: (_saturating(x, source, to), None),
+    lambda source, to, _saved, upstream: (_saturating(upstream, to, source),),
+)
+
+
+def _convert(x: Tensor, to: str, overflow: str) -> Tensor:
+    source = FRAMEWORK.dtype_of(x)
+    if overflow == "saturate" and (to in LARGEST or source in LARGEST):
+        return _saturating(x, source, to)
+    return x.astype(FRAMEWORK.native_dtype(to))
+
+
+casts = Casts(_convert, promoting=PROMOTING)
+
+
+@device.op("cast", mixed=True)
+def cast(x: Tensor, *, to: str, fp8_overflow: str) -> Tensor:
+    return _convert(x, to, fp8_overflow)
 
 
 def _key_from(x: Tensor) -> Any:

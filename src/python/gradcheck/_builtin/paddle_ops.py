@@ -9,13 +9,34 @@ from typing import Any
 import paddle
 import paddle.nn.functional as F  # noqa: N812
 
+from .._calls import FP8, FRAMEWORK_NAMES
 from .._device import PaddleDevice
 from .._frameworks import Tensor
+from .._frameworks.paddle_framework import FRAMEWORK
 from .._native import Unsupported
 from . import common
 from .common import Pairs
+from .mixing import Casts
 
 device = PaddleDevice("paddle")
+
+
+def _convert(x: Tensor, to: str, overflow: str) -> Tensor:
+    source = FRAMEWORK.dtype_of(x)
+    if (to in FP8 or source in FP8) and not paddle.in_dynamic_mode():
+        raise Unsupported("Paddle's static programs take no fp8 from NumPy, and give none")
+    if overflow == "nan" and (to in FP8 or (source in FP8 and not x.stop_gradient)):
+        raise Unsupported("Paddle's conversions to fp8 saturate")
+    return x if source == to else x.astype(FRAMEWORK_NAMES[to])
+
+
+# Paddle's auto_cast does nothing on a CPU.
+casts = Casts(_convert)
+
+
+@device.op("cast", mixed=True)
+def cast(x: Tensor, *, to: str, fp8_overflow: str) -> Tensor:
+    return _convert(x, to, fp8_overflow)
 
 
 def _sides(padding: Pairs) -> list[int]:
@@ -116,7 +137,8 @@ def max_pool2d(
 
 @device.op("batch_norm")
 def batch_norm(x: Tensor, weight: Tensor = None, bias: Tensor = None, *, eps: float) -> Tensor:
-    mean, variance = (paddle.full([x.shape[1]], start, x.dtype) for start in (0, 1))
+    dtype = next(one.dtype for one in (weight, bias, x) if one is not None)
+    mean, variance = (paddle.full([x.shape[1]], start, dtype) for start in (0, 1))
     return F.batch_norm(x, mean, variance, weight, bias, training=True, epsilon=eps)
 
 

@@ -4,17 +4,54 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 import torch.nn.functional as F  # noqa: N812
 
 from .._device import TorchDevice
 from .._frameworks import Tensor
+from .._frameworks.torch_framework import FRAMEWORK
 from .._native import Unsupported
 from . import common
 from .common import Pairs
+from .mixing import LARGEST, PROMOTING, Casts
 
 device = TorchDevice("torch")
+
+_LARGEST = {FRAMEWORK.native_dtype(name): largest for name, largest in LARGEST.items()}
+
+
+class _Saturating(torch.autograd.Function):  # type: ignore[misc]
+    """PyTorch's own conversion overflows, so its users clamp first."""
+
+    @staticmethod
+    def forward(context: Any, x: Tensor, dtype: Any) -> Tensor:
+        context.dtype = x.dtype
+        if dtype in _LARGEST:
+            x = (x.float() if x.dtype in _LARGEST else x).clamp(-_LARGEST[dtype], _LARGEST[dtype])
+        return x.to(dtype)
+
+    @staticmethod
+    def backward(context: Any, upstream: Tensor) -> tuple[Tensor, None]:
+        return _Saturating.apply(upstream, context.dtype), None
+
+
+def _convert(x: Tensor, to: str, overflow: str) -> Tensor:
+    dtype = FRAMEWORK.native_dtype(to)
+    if overflow == "saturate" and (dtype in _LARGEST or x.dtype in _LARGEST):
+        return _Saturating.apply(x, dtype)
+    return x.to(dtype)
+
+
+casts = Casts(
+    _convert, lambda x, to: torch.autocast(x.device.type, FRAMEWORK.native_dtype(to)), PROMOTING
+)
+
+
+@device.op("cast", mixed=True)
+def cast(x: Tensor, *, to: str, fp8_overflow: str) -> Tensor:
+    return _convert(x, to, fp8_overflow)
 
 
 def _last_axis_first(padding: Pairs) -> list[int]:

@@ -91,6 +91,10 @@ class Framework(ABC):
         """Copies into the buffer, rounding to its dtype."""
 
     @abstractmethod
+    def native_dtype(self, dtype: str) -> Any:
+        """The framework's own object for a floating dtype."""
+
+    @abstractmethod
     def cast_like(self, tensor: Tensor, other: Tensor) -> Tensor: ...
 
     @abstractmethod

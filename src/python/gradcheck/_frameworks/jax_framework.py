@@ -11,7 +11,7 @@ import jax.experimental
 import jax.numpy as jnp
 import numpy as np
 
-from .._calls import Buffer, Call, Layout, contiguous_strides
+from .._calls import FRAMEWORK_NAMES, Buffer, Call, Layout, contiguous_strides
 from .._native import Unsupported
 from . import Autograd, Derivatives, Framework, Function, Injection, Tensor, numpy_buffers, summary
 
@@ -98,6 +98,9 @@ class Jax(Framework):
     def store(self, tensor: Tensor, buffer: Buffer) -> None:
         with np.errstate(all="ignore"):
             numpy_buffers.view(buffer, _STAND_INS)[...] = np.asarray(tensor)
+
+    def native_dtype(self, dtype: str) -> Any:
+        return jnp.dtype(FRAMEWORK_NAMES[dtype])
 
     def cast_like(self, tensor: Tensor, other: Tensor) -> Tensor:
         return tensor.astype(other.dtype)

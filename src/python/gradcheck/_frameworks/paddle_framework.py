@@ -279,6 +279,9 @@ class Paddle(Framework):
                 tensor = tensor.astype(FRAMEWORK_NAMES.get(buffer.dtype, buffer.dtype))
             numpy_buffers.view(buffer, _STAND_INS)[...] = tensor.numpy()
 
+    def native_dtype(self, dtype: str) -> Any:
+        return getattr(paddle, FRAMEWORK_NAMES[dtype])
+
     def cast_like(self, tensor: Tensor, other: Tensor) -> Tensor:
         return tensor if tensor.dtype == other.dtype else tensor.astype(other.dtype)
 

@@ -141,6 +141,9 @@ class Torch(Framework):
             index = once(buffer.strides)
             _view(buffer)[index].copy_(tensor.detach()[index])
 
+    def native_dtype(self, dtype: str) -> Any:
+        return _DTYPES[dtype]
+
     def cast_like(self, tensor: Tensor, other: Tensor) -> Tensor:
         return tensor.to(other.dtype)
 
