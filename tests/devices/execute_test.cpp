@@ -1,8 +1,10 @@
 #include "base/core/layout.hpp"
 #include "checker/run/execute.hpp"
+#include "checker/run/guarded.hpp"
 
 #include <doctest/doctest.h>
 
+#include <cmath>
 #include <functional>
 #include <random>
 #include <set>
@@ -52,6 +54,12 @@ Call copy_call(DType dtype, const Shape& shape, const Memory& memory = {}) {
             .order = 2,
             .inputs = {operand("x", dtype, shape, memory)},
             .outputs = {operand("y", dtype, shape, memory)}};
+}
+
+Call fp8_copy_call(DType fp8, const Shape& shape) {
+    Call call = copy_call(fp8, shape);
+    call.dtype = DType::bf16;
+    return call;
 }
 
 void copy(const Call& /*call*/, int pass, Frame& frame) {
@@ -284,4 +292,116 @@ TEST_CASE("a named graph runs only where it is declared or expanded") {
     device.declared.ops = {"cube", "graph"};
     CHECK(runs_fused(device, cube));
     CHECK_FALSE(runs_fused(device, cube_graph("graph")));
+}
+
+TEST_CASE("an fp8 result may hold any bits, NaNs included") {
+    for (const DType dtype : {DType::e4m3, DType::e5m2}) {
+        const Call call = fp8_copy_call(dtype, {256});
+        const Tensor all(dtype, {256});
+        for (Index i = 0; i < 256; ++i) {
+            all.data()[i] = static_cast<std::byte>(i);
+        }
+        int runs = 0;
+        TestDevice device([&](const Call& given, int pass, Frame& frame) {
+            ++runs;
+            copy(given, pass, frame);
+        });
+        device.answer.mixed = true;
+        for (const bool strided : {false, true}) {
+            const Execution done =
+                execute(device, call, {.inputs = {all}, .grad_outputs = {all}, .directions = {all}},
+                        strided);
+            REQUIRE(done.order == 2);
+            CHECK(done.violations.empty());
+            CHECK(same_bits(done.frame.outputs[0], all));
+            CHECK(same_bits(done.frame.grads[0], all));
+            CHECK(same_bits(done.frame.jvps[0], all));
+        }
+        runs = 0;
+        CHECK(execute(device, call, data_for(call)).violations.empty());
+        CHECK(runs == 3); // Without a NaN, no pass runs twice.
+    }
+}
+
+TEST_CASE("an fp8 element that is skipped or accumulated into is told from the kernel's own NaN") {
+    for (const DType dtype : {DType::e4m3, DType::e5m2}) {
+        const Call call = fp8_copy_call(dtype, {4});
+        TestDevice device([](const Call& /*call*/, int /*pass*/, Frame& frame) {
+            const Tensor& y = frame.outputs[0];
+            y.data()[0] = std::byte{0xff};
+            y.set(1, 1);
+            y.set(3, y.at(3) + 1);
+        });
+        device.answer = {.order = 0, .mixed = true};
+        const auto found = execute(device, call, data_for(call)).violations;
+        REQUIRE(found.size() == 1);
+        CHECK(found[0].message ==
+              "the forward pass left y unwritten: 1 of 4 elements, the first at [2]");
+
+        TestDevice adding([](const Call& /*call*/, int /*pass*/, Frame& frame) {
+            const Tensor& y = frame.outputs[0];
+            y.write(0, std::vector<double>{std::nan(""), 1, 1, y.at(3) + 1});
+        });
+        adding.answer = device.answer;
+        const auto added = execute(adding, call, data_for(call)).violations;
+        REQUIRE(added.size() == 1);
+        CHECK(added[0].message == "the forward pass accumulated into y without clearing it: 1 of "
+                                  "4 elements, the first at [3]");
+    }
+}
+
+TEST_CASE("a write beside an fp8 tensor is seen, and a read beside one is NaN") {
+    for (const DType dtype : {DType::e4m3, DType::e5m2}) {
+        const Call call = fp8_copy_call(dtype, {3});
+        for (const Index offset : {-1, 3}) {
+            for (const double value : {0.0, 1.0, 20.0, std::nan("")}) {
+                TestDevice device([&](const Call& given, int pass, Frame& frame) {
+                    copy(given, pass, frame);
+                    CHECK(std::isnan(beside(frame.inputs[0], offset).at(0)));
+                    beside(frame.outputs[0], offset).set(0, value);
+                });
+                device.answer = {.order = 0, .mixed = true};
+                const auto found = execute(device, call, data_for(call)).violations;
+                REQUIRE(found.size() == 1);
+                CHECK(found[0].kind == "out_of_bounds");
+            }
+        }
+    }
+}
+
+TEST_CASE("each tensor has its own dtype, on a device that declares mixed ones") {
+    Call call = copy_call(DType::bf16, {3});
+    call.inputs[0].dtype = DType::e5m2;
+    call.outputs[0].dtype = DType::fp32;
+    TestDevice device([](const Call& /*call*/, int /*pass*/, Frame& frame) {
+        for (const auto& [dtype, lists] :
+             {std::pair(DType::e5m2,
+                        std::vector{frame.inputs, frame.grads, frame.directions, frame.grads2}),
+              std::pair(DType::fp32, std::vector{frame.outputs, frame.grad_outputs, frame.jvps})}) {
+            for (const Tensors& list : lists) {
+                CHECK((!list[0] || list[0].dtype() == dtype));
+            }
+        }
+    });
+    const Execution refused = execute(device, call, data_for(call));
+    CHECK(refused.order == -1);
+    CHECK(refused.reason == "test does not declare mixed dtypes for copy, here x e5m2 -> y fp32");
+    device.answer.mixed = true;
+    CHECK(execute(device, call, data_for(call)).order == 2);
+}
+
+TEST_CASE("the shares of an fp8 gradient are added as the policy asks") {
+    Call graph = cube_graph("graph");
+    graph.inputs[0].dtype = DType::e4m3;
+    graph.nodes[0].call.inputs[0].dtype = graph.nodes[0].call.inputs[1].dtype = DType::e4m3;
+    graph.nodes[1].call.inputs[1].dtype = DType::e4m3;
+    TestDevice device(multiply);
+    device.answer = {.order = 1, .mixed = true};
+    const Frame data{
+        .inputs = {Tensor::filled(DType::e4m3, {}, 16), Tensor::filled(DType::fp32, {}, 0)},
+        .grad_outputs = {Tensor::filled(DType::fp32, {}, 1)}};
+    graph.fp8_overflow = Overflow::saturate; // Three shares of 256.
+    CHECK(execute(device, graph, data).frame.grads[0].at(0) == 448);
+    graph.fp8_overflow = Overflow::nan;
+    CHECK(std::isnan(execute(device, graph, data).frame.grads[0].at(0)));
 }
