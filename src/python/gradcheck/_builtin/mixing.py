@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from .._calls import FLOATING, FP8, Call
+from .._calls import FLOATING, Call
 from .._device import Device, DeviceServer, Entry
 from .._frameworks import Function, Tensor
 
@@ -57,7 +57,8 @@ def _is_native(call: Call, casts: Casts) -> bool:
     # A tensor of rank 0 promotes nothing in PyTorch.
     widest = _holding(call)
     promotes = any(one.dtype == widest and one.shape for one in call.inputs)
-    return call.op in casts.promoting and promotes and call.dtypes.isdisjoint(FP8)
+    # Autograd adds the shares of a gradient in its own dtype, which only the working one may be.
+    return call.op in casts.promoting and promotes and {*inputs} <= {call.dtype, widest}
 
 
 class MixingServer(DeviceServer):
@@ -68,7 +69,8 @@ class MixingServer(DeviceServer):
         self._casts = casts
 
     def _refusal(self, entry: Entry, call: Call) -> str | None:
-        if call.is_mixed and any(one.drawn and one.dtype in FLOATING for one in call.outputs):
+        laws = [one.draw["law"] for one in call.outputs if one.draw]
+        if call.is_mixed and "uniform" in laws:
             return f"{call.op} draws in the dtype that it computes in, and this is {call.signature}"
         return entry.refusal(call)
 

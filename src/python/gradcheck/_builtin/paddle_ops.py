@@ -135,6 +135,15 @@ def max_pool2d(
     return F.max_pool2d(x, kernel, stride, _sides(padding), ceil_mode=ceil_mode)
 
 
+@device.op("group_norm")
+def group_norm(
+    x: Tensor, weight: Tensor = None, bias: Tensor = None, *, groups: int, eps: float
+) -> Tensor:
+    if any(one is not None and one.dtype != x.dtype for one in (weight, bias)):
+        raise Unsupported("Paddle's group_norm takes its parameters in the dtype of x")
+    return F.group_norm(x, groups, epsilon=eps, weight=weight, bias=bias)
+
+
 @device.op("batch_norm")
 def batch_norm(x: Tensor, weight: Tensor = None, bias: Tensor = None, *, eps: float) -> Tensor:
     dtype = next(one.dtype for one in (weight, bias, x) if one is not None)
@@ -225,9 +234,6 @@ common.declare(
     softmax=lambda x, axis: F.softmax(x, axis),
     log_softmax=lambda x, axis: F.log_softmax(x, axis),
     rms_norm=lambda x, weight=None, *, eps: F.rms_norm(x, x.shape[-1:], weight, eps)[0],
-    group_norm=lambda x, weight=None, bias=None, *, groups, eps: F.group_norm(
-        x, groups, epsilon=eps, weight=weight, bias=bias
-    ),
     interpolate2d=lambda x, size, mode, align_corners: F.interpolate(
         x, size, mode=mode, align_corners=align_corners
     ),
