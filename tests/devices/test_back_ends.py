@@ -69,6 +69,38 @@ def test_onednn_takes_a_broadcast_column(gradcheck):
     assert gradcheck.report(spec, "--device", "onednn")["summary"]["pass"] == 1
 
 
+def test_onednn_takes_the_signatures_that_its_primitives_take(gradcheck):
+    built(gradcheck, "onednn")
+    x = {"shape": [4, 16]}
+    half = {"shape": [16], "dtype": "fp16"}
+    factors = {"a": x, "b": {"shape": [16, 5]}}
+    spec = gradcheck.spec(
+        {"name": "norm", "op": "layer_norm", "inputs": {"x": x, "weight": half, "bias": half}},
+        {
+            "name": "product",
+            "op": "matmul",
+            "inputs": factors,
+            "output_dtypes": {"y": "bf16"},
+            "order": 0,
+        },
+        {"name": "function", "op": "exp", "inputs": {"x": half}},
+        {
+            "name": "wide",
+            "op": "layer_norm",
+            "inputs": {"x": x, "weight": {**half, "dtype": "fp64"}},
+        },
+        {"name": "cast", "op": "cast", "inputs": {"x": x}, "attrs": {"to": "bf16"}},
+        defaults={"dtypes": ["fp32"], "order": 1},
+    )
+    norm, product, *refused = gradcheck.report(spec, "--device", "onednn")["results"]
+    assert tensor_statuses([norm, product]) == {"pass"}
+    assert [(result["status"], result["message"]) for result in refused] == [
+        ("unsupported", "oneDNN runs exp in one dtype only"),
+        ("unsupported", "oneDNN has no fp64 on a CPU"),
+        ("unsupported", "onednn has no cast"),
+    ]
+
+
 def test_onednn_finds_its_dtypes_at_run_time(gradcheck):
     built(gradcheck, "onednn")
     old_cpu = {**os.environ, "ONEDNN_MAX_CPU_ISA": "AVX2"}

@@ -119,7 +119,7 @@ def test_torch_says_which_autocast_is_active():
 
 
 SIGNATURES = [
-    case("norm", "layer_norm", x=[[4, 32]], weight=[[32], "fp32"], bias=[[32], "fp32"]),
+    case("norm", "rms_norm", x=[[4, 32]], weight=[[32], "fp32"]),
     case("autocast", "matmul", a=[[6, 8], "fp32"], b=[[8, 5], "fp32"]),
     case("wide_result", "matmul", "fp32", order=2, a=[[6, 8]], b=[[8, 5]]),
     case("promoted", "mul", "fp32", order=2, a=[[6, 8]], b=[[8], "fp32"]),
@@ -158,3 +158,18 @@ def test_a_floating_draw_in_another_dtype_is_unsupported(run, write):
     _, result = run(spec, "--device=cpu", "--device=torch")
     assert result["status"] == "unsupported"
     assert "draws in the dtype that it computes in" in json.dumps(result)
+
+
+@pytest.mark.parametrize(
+    ("device", "defects"),
+    [
+        ("torch", {("layer_norm", "grad.weight"), ("layer_norm", "grad.bias")}),
+        ("jax", {("linear", "grad.bias")}),
+    ],
+)
+def test_the_shipped_mixed_cases_fail_only_by_listed_defects(run, device, defects):
+    results = run("@shipped/mixed", "--device", device, status=1)
+    tensors = [(one["op"], tensor) for one in results for tensor in one["tensors"]]
+    assert {(op, one["name"]) for op, one in tensors if one["status"] == "fail"} == defects
+    assert {one["status"] for one in results} <= {"pass", "fail", "inconclusive"}
+    assert sum(one["status"] == "pass" for one in results) >= 50
