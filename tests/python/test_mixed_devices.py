@@ -161,15 +161,16 @@ def test_a_floating_draw_in_another_dtype_is_unsupported(run, write):
 
 
 @pytest.mark.parametrize(
-    ("device", "defects"),
+    ("device", "defects", "blunt"),
     [
-        ("torch", {("layer_norm", "grad.weight"), ("layer_norm", "grad.bias")}),
-        ("jax", {("linear", "grad.bias")}),
+        ("torch", {("layer_norm", "grad.weight"), ("layer_norm", "grad.bias")}, set()),
+        # At the eager tier, rounding can tip the casts of a quantised product.
+        ("jax", {("linear", "grad.bias")}, {("graph", "inconclusive")}),
     ],
 )
-def test_the_shipped_mixed_cases_fail_only_by_listed_defects(run, device, defects):
+def test_the_shipped_mixed_cases_fail_only_by_listed_defects(run, device, defects, blunt):
     results = run("@shipped/mixed", "--device", device, status=1)
     tensors = [(one["op"], tensor) for one in results for tensor in one["tensors"]]
     assert {(op, one["name"]) for op, one in tensors if one["status"] == "fail"} == defects
-    assert {one["status"] for one in results} <= {"pass", "fail", "inconclusive"}
-    assert sum(one["status"] == "pass" for one in results) >= 50
+    others = {(one["op"], one["status"]) for one in results if one["status"] != "pass"}
+    assert others == {(op, "fail") for op, _ in defects} | blunt
