@@ -265,6 +265,12 @@ Call resolve(const Case& spec, DType dtype) {
         if (const auto given = spec.grad_outputs.find(output.name);
             given != spec.grad_outputs.end()) {
             output.memory = given->second.memory;
+            if (call.order > 0 && output.memory.kind == Memory::Kind::permuted &&
+                output.memory.axes.size() != output.shape.size()) {
+                throw Error(fmt::format("grad_outputs.{}: the axes {} do not fit its shape, {}",
+                                        output.name, to_string(output.memory.axes),
+                                        to_string(output.shape)));
+            }
         }
     }
     return call;

@@ -24,6 +24,11 @@ def test_the_suggested_cases_close_the_gaps(gradcheck):
     gradcheck("run", "more")
 
 
+def test_a_suggested_case_keeps_an_attribute_that_its_layout_needs(gradcheck):
+    spec = gradcheck.spec(case("logsumexp", [3, 4], attrs={"axis": [1]}))
+    assert "dense_layout" in missed(audit(gradcheck, spec, "--order=1", "--dtype=bf16", status=1))
+
+
 def test_a_fault_that_cannot_exist_is_no_gap(gradcheck):
     spec = gradcheck.spec(case("reverse", [3, 4], attrs={"axis": [0]}))
     kinds = {fault["kind"] for fault in audit(gradcheck, spec, status=1)}
