@@ -27,6 +27,11 @@ const TensorResult* find_tensor(const Result& result, const std::string& name) {
     return found == result.tensors.end() ? nullptr : &*found;
 }
 
+/// In a report that does not give it, a tensor has its result's.
+DType dtype_of(const TensorResult& tensor, const Result& result) {
+    return tensor.dtype.value_or(result.dtype.value_or(DType::fp64));
+}
+
 /// Whether the derived budget under `after` allows anything that `before` does not.
 bool allows_more(const Precision& before, const Precision& after) {
     const auto bits = [](int operand_bits) { return operand_bits == 0 ? 64 : operand_bits; };
@@ -38,7 +43,8 @@ bool allows_more(const Precision& before, const Precision& after) {
            (after.flush_to_zero && !before.flush_to_zero) ||
            (after.flush_inputs && !before.flush_inputs) ||
            after.library_error > before.library_error ||
-           (before.exact_probes && !after.exact_probes);
+           (before.exact_probes && !after.exact_probes) ||
+           (before.fp8_overflow != Overflow::either && after.fp8_overflow != before.fp8_overflow);
 }
 
 bool is_looser(const TensorResult& before, const TensorResult& after) {
@@ -112,7 +118,7 @@ void compare_accuracy(const TensorResult& before, const TensorResult& after, DTy
     }
 }
 
-/// Two judgements of one tensor.
+/// Two judgements of one tensor. `dtype` is the working one.
 void compare_judged(const TensorResult& before, const TensorResult& after, DType dtype,
                     Remarks& remarks) {
     if (before.oracle == name(Oracle::precise) && after.oracle != before.oracle) {
@@ -125,7 +131,7 @@ void compare_judged(const TensorResult& before, const TensorResult& after, DType
                     after.name);
     }
     if (before.status == Status::pass && after.status == Status::pass) {
-        compare_accuracy(before, after, dtype, remarks);
+        compare_accuracy(before, after, after.dtype.value_or(dtype), remarks);
     } else if (before.status == Status::pass && after.status != Status::pass) {
         remarks.add(broken, transition(before.status, after.status, after.message), after.name);
     }
@@ -142,6 +148,11 @@ void compare_tensors(const Result& before, const Result& after, int order, Remar
         } else if (is_unchecked(new_tensor->status)) {
             remarks.add(lost,
                         transition(old_tensor.status, new_tensor->status, new_tensor->message),
+                        old_tensor.name);
+        } else if (const DType was = dtype_of(old_tensor, before),
+                   is = dtype_of(*new_tensor, after);
+                   was != is) {
+            remarks.add(lost, fmt::format("another dtype, from {} to {}", name(was), name(is)),
                         old_tensor.name);
         } else {
             compare_judged(old_tensor, *new_tensor, after.dtype.value_or(DType::fp64), remarks);

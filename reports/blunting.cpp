@@ -44,7 +44,8 @@ bool asks_for_the_same_data(const Result& old_result, const Result& new_result) 
     if (!before.is_object() || !after.is_object()) {
         return false;
     }
-    constexpr std::array keys{"op", "graph", "attrs", "inputs", "grad_outputs", "directions"};
+    constexpr std::array keys{"op",           "graph",      "attrs",        "inputs",
+                              "grad_outputs", "directions", "output_dtypes"};
     return std::ranges::all_of(keys, [&](const char* key) {
         const json asked = before.value(key, json());
         // A report has "(4096 values)" in place of a large given tensor, which may have changed.

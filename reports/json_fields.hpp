@@ -6,7 +6,8 @@
 #include <type_traits>
 
 // The keys of each record, listed once for both the writer and the reader. `io.required` and `io`
-// differ only in reading, where the second leaves a missing key at its default.
+// differ only in reading, where the second leaves a missing key at its default. Only
+// `io.stored_dtype` reads fp8, which is never a working dtype.
 // specs/report.schema.json describes the same keys for users.
 
 namespace gradcheck::reports {
@@ -54,6 +55,7 @@ void fields(auto& io, Is<Precision> auto& precision) {
     io("flush_inputs", precision.flush_inputs);
     io("library_error", precision.library_error);
     io("exact_probes", precision.exact_probes);
+    io("fp8_overflow", precision.fp8_overflow);
     io.sparse("tolerance", precision.tolerance);
 }
 
@@ -64,7 +66,7 @@ void fields(auto& io, Is<TensorResult> auto& tensor) {
     io("oracle", tensor.oracle);
     io.sparse("rule", tensor.rule);
     io.sparse("message", tensor.message);
-    io.sparse("dtype", tensor.dtype);
+    io.stored_dtype("dtype", tensor.dtype);
     io("shape", tensor.shape);
     io("elements", tensor.elements);
     io("compared", tensor.compared);

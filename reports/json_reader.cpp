@@ -1,3 +1,4 @@
+#include "base/core/dtype_table.hpp"
 #include "base/core/text.hpp"
 #include "reports/json.hpp"
 #include "reports/json_fields.hpp"
@@ -41,8 +42,24 @@ void expect(bool holds, const char* what) {
 auto choices(Status) { return statuses; }
 auto choices(Change::Kind) { return change_kinds; }
 auto choices(DType) { return floating_dtypes; }
+auto choices(Overflow) { return std::array{Overflow::either, Overflow::nan, Overflow::saturate}; }
 auto choices(Oracle) { return std::array{Oracle::precise, Oracle::fd}; }
 auto choices(Tier) { return std::array{Tier::strict, Tier::saved, Tier::eager, Tier::split}; }
+
+/// A tensor's dtype, which unlike a working one may be fp8.
+enum class Stored : std::uint8_t {};
+
+std::string_view name(Stored dtype) { return name(static_cast<DType>(dtype)); }
+
+auto choices(Stored) {
+    std::vector<Stored> all;
+    for (const DTypeInfo& row : dtype_table) {
+        if (is_floating(row.dtype)) {
+            all.push_back(static_cast<Stored>(row.dtype));
+        }
+    }
+    return all;
+}
 
 template <class T> void decode(const Json& json, T& value);
 
@@ -72,6 +89,12 @@ struct Reader {
             throw Fault{fmt::format("the key '{}' is missing", key)};
         }
         (*this)(key, value);
+    }
+
+    void stored_dtype(const char* key, std::optional<DType>& dtype) const {
+        std::optional<Stored> stored;
+        (*this)(key, stored);
+        dtype = stored ? std::optional(static_cast<DType>(*stored)) : std::nullopt;
     }
 
     void first_and_rest(const char* first, const char* rest, std::vector<Element>& list) const {

@@ -44,6 +44,8 @@ struct Writer {
         }
     }
 
+    void stored_dtype(const char* key, std::optional<DType> dtype) { sparse(key, dtype); }
+
     void first_and_rest(const char* first, const char* rest, const std::vector<Element>& list) {
         object[first] = list.empty() ? Json() : encode(list.front());
         if (list.size() > 1) {

@@ -15,6 +15,7 @@ template <class Io> struct EveryField {
     void operator()(const char*, auto& value) { static_cast<Io*>(this)->move(value); }
     void required(const char* key, auto& value) { (*this)(key, value); }
     void sparse(const char* key, auto& value) { (*this)(key, value); }
+    void stored_dtype(const char* key, auto& value) { (*this)(key, value); }
     void embedded(const char* key, auto& value) { (*this)(key, value); }
     void first_and_rest(const char* key, const char*, auto& value) { (*this)(key, value); }
 };

@@ -1,6 +1,6 @@
 // The view of one result.
 
-const DIGITS = { fp64: 17, fp32: 10, fp16: 6, bf16: 5 };
+const DIGITS = { fp64: 17, fp32: 10, fp16: 6, bf16: 5, e4m3: 4, e5m2: 3 };
 
 function policyText(policy) {
   if (policy.tolerance) {
@@ -10,6 +10,7 @@ function policyText(policy) {
   return [
     `${policy.tier} tier`,
     `${policy.accumulator} accumulator`,
+    policy.fp8_overflow !== "either" && `fp8 overflow ${policy.fp8_overflow}`,
     policy.truncate_every > 0 && `truncation every ${policy.truncate_every} terms`,
     policy.operand_bits > 0 && `${policy.operand_bits}-bit operands`,
     policy.flush_to_zero && "flush to zero",
@@ -54,15 +55,16 @@ const TENSOR_COLUMNS = [
   ["Tensor"], ["Status"], ["Elements"],
   ["Worst error", "The largest error, in units in the last place of the true value"],
   ["Budget used", "The worst element's error over its budget"],
-  ["Sensitivity", "The smallest relative error of the whole tensor that would have been caught"],
+  ["Sensitivity", "A relative error that would have been caught, even if only half of the rows had it"],
   ["Errors", "Elements by budget used; the dashed line is the budget"],
 ];
 
-function tensorView(tensor, dtype) {
+function tensorView(tensor, working) {
+  const dtype = tensor.dtype ?? working;
   const judged = tensor.worst.length > 0;
   const failing = tensor.status === "fail" || tensor.status === "xfail";
   const columns = [
-    html("span.id", {}, html("b", {}, tensor.name), html("span.note", {}, ` ${indexText(tensor.shape)}`)),
+    html("span.id", {}, html("b", {}, tensor.name), html("span.note", {}, ` ${dtype} ${indexText(tensor.shape)}`)),
     badge(tensor.status),
     tensor.failed > 0 ? html("b.bad", {}, `${whole(tensor.failed)} of ${whole(tensor.elements)} fail`)
       : tensor.compared < tensor.elements ? `${whole(tensor.compared)} of ${whole(tensor.elements)} compared`

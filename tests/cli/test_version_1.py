@@ -52,17 +52,31 @@ def test_the_spec_gives_the_results_of_its_baseline(gradcheck):
     assert "a looser policy" in gradcheck("run", V1 / "spec.json", *looser, status=1).stdout
 
 
-def test_the_spec_draws_the_same_data(gradcheck):
-    gradcheck("export", V1 / "spec.json", "--seed=3", "--out=out")
+def test_the_mixed_spec_gives_the_results_of_its_baseline(gradcheck):
+    flags = "--policy", V1 / "mixed_policy.json", "--baseline", V1 / "mixed_report.json"
+    report = gradcheck.report(V1 / "mixed_spec.json", *flags)
+    assert report["summary"]["pass"] == report["baseline"]["compared"] == 2
+    tensors = [tensor for result in report["results"] for tensor in result["tensors"]]
+    assert [tensor["dtype"] for tensor in tensors] == ["fp16", "fp32", "e5m2"]
+    assert tensors[-1]["policy"]["fp8_overflow"] == "saturate"
+
+
+@pytest.mark.parametrize(
+    ("name", "files", "start"),
+    [("spec", 49, "5eeb356f735c85fe"), ("mixed_spec", 4, "8cf3aee2a1e62344")],
+)
+def test_the_spec_draws_the_same_data(gradcheck, name, files, start):
+    gradcheck("export", V1 / f"{name}.json", "--seed=3", "--out=out")
     data = [
         it for it in gradcheck.folder.rglob("*.npy") if it.parent.name not in ("oracle", "recorded")
     ]
     digest = hashlib.sha256(b"".join(file.read_bytes() for file in sorted(data)))
-    assert (len(data), digest.hexdigest()[:16]) == (49, "5eeb356f735c85fe")
+    assert (len(data), digest.hexdigest()[:16]) == (files, start)
 
 
 @pytest.mark.parametrize(
-    ("name", "status"), [("report", 1), ("baseline", 0), ("stopped", 2), ("shard", 1)]
+    ("name", "status"),
+    [("report", 1), ("baseline", 0), ("stopped", 2), ("shard", 1), ("mixed_report", 0)],
 )
 def test_a_report_is_read_whole(gradcheck, name, status):
     frozen = json.loads((V1 / f"{name}.json").read_text())
