@@ -11,6 +11,7 @@
 namespace gradcheck::mutating {
 
 using When = decltype(Fault::when);
+using Misreading = decltype(Fault::misread);
 using Corruption = decltype(Fault::corrupt);
 
 template <class Change> void change_each(const Tensor& values, const Change& change) {
@@ -68,16 +69,16 @@ inline Tensor as_if_contiguous(const Tensor& tensor) {
                 : tensor;
 }
 
-inline std::function<void(Frame&)> ignoring_strides(Tensors Frame::* list) {
-    return [list](Frame& frame) {
+inline Misreading ignoring_strides(Tensors Frame::* list) {
+    return [list](const Call&, Frame& frame) {
         for (Tensor& tensor : frame.*list) {
             tensor = tensor && is_floating(tensor.dtype()) ? as_if_contiguous(tensor) : tensor;
         }
     };
 }
 
-inline std::function<void(Frame&)> taking_ones(Tensors Frame::* list) {
-    return [list](Frame& frame) {
+inline Misreading taking_ones(Tensors Frame::* list) {
+    return [list](const Call&, Frame& frame) {
         for (Tensor& tensor : frame.*list) {
             tensor = tensor ? Tensor::filled(tensor.dtype(), tensor.shape(), 1) : tensor;
         }
@@ -103,6 +104,13 @@ inline void accumulate_in_storage(const Situation& it, const Slot& slot, const T
     }
     change_each(values, [share = sum / (0.7 * static_cast<double>(terms))](Index, double x) {
         return x * share;
+    });
+}
+
+inline void truncate(const Situation& /*it*/, const Slot& slot, const Tensor& values) {
+    change_each(values, [&](Index, double x) {
+        const double step = ulp(slot.dtype, x);
+        return std::isfinite(x) ? std::trunc(x / step) * step : x;
     });
 }
 

@@ -113,12 +113,7 @@ class FaultList {
                         .aim = bulk,
                         .dtypes = narrow,
                         .inner_dtype = DType::fp32,
-                        .corrupt = [](const Situation& it, const Slot&, const Tensor& values) {
-                            change_each(values, [&](Index, double x) {
-                                const double step = ulp(it.call.dtype, x);
-                                return std::isfinite(x) ? std::trunc(x / step) * step : x;
-                            });
-                        }});
+                        .corrupt = truncate});
         in_passes({0}, {.kind = "fp32_inside",
                         .text = "works in fp32 when asked for fp64",
                         .dtypes = {DType::fp64},
@@ -173,15 +168,16 @@ class FaultList {
                                 });
                         }),
                         .corrupt = garbage});
-        in_passes({0}, {.kind = "empty",
-                        .text = "crashes on an input with no elements",
-                        .aim = empty,
-                        .when = on_call([](const Call& call) {
-                            return std::any_of(
-                                call.inputs.begin(), call.inputs.end(),
-                                [](const Operand& it) { return element_count(it.shape) == 0; });
-                        }),
-                        .misread = [](Frame&) { throw Crash("a launch of no blocks"); }});
+        in_passes({0},
+                  {.kind = "empty",
+                   .text = "crashes on an input with no elements",
+                   .aim = empty,
+                   .when = on_call([](const Call& call) {
+                       return std::any_of(
+                           call.inputs.begin(), call.inputs.end(),
+                           [](const Operand& it) { return element_count(it.shape) == 0; });
+                   }),
+                   .misread = [](const Call&, Frame&) { throw Crash("a launch of no blocks"); }});
     }
 
     void layouts_and_memory() {

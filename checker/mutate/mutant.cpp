@@ -3,6 +3,7 @@
 #include "base/array/body.hpp"
 #include "base/array/passes.hpp"
 #include "base/core/frame_lists.hpp"
+#include "checker/run/graph_kernel.hpp"
 
 #include <algorithm>
 #include <atomic>
@@ -10,15 +11,19 @@
 namespace gradcheck::mutating {
 namespace {
 
-Call in_dtype(Call call, DType dtype) {
+/// A cast within a graph is part of its formula, and stays.
+Call in_dtype(Call call, DType dtype, bool in_graph = false) {
     call.dtype = dtype;
     for (auto* operands : {&call.inputs, &call.outputs}) {
         for (Operand& operand : *operands) {
             operand.dtype = is_floating(operand.dtype) ? dtype : operand.dtype;
         }
     }
+    if (is_cast(call) && !in_graph) {
+        call.attrs["to"] = std::string(name(dtype));
+    }
     for (Node& node : call.nodes) {
-        node.call = in_dtype(node.call, dtype);
+        node.call = in_dtype(node.call, dtype, true);
     }
     return call;
 }
@@ -26,8 +31,9 @@ Call in_dtype(Call call, DType dtype) {
 class MutantKernel final : public Kernel {
   public:
     MutantKernel(const Fault& fault, Device& right, const Call& call, bool dormant)
-        : fault_(fault), call_(call), dtype_(fault.inner_dtype.value_or(call.dtype)),
-          right_(right.prepare(in_dtype(call, dtype_))), dormant_(dormant) {}
+        : fault_(fault), call_(call),
+          right_(right.prepare(fault.inner_dtype ? in_dtype(call, *fault.inner_dtype) : call)),
+          dormant_(dormant) {}
 
     void run(int pass, Frame& frame) override {
         const Situation situation{call_, frame};
@@ -35,7 +41,7 @@ class MutantKernel final : public Kernel {
             pass == fault_.pass && !dormant_ ? fault_.targets(situation) : std::vector<Slot>{};
         Frame read = frame;
         if (!targets.empty() && fault_.misread) {
-            fault_.misread(read);
+            fault_.misread(call_, read);
         }
         const Frame right = computed(pass, std::move(read));
         for (const Slot& slot : slots_of_order(call_, pass)) {
@@ -63,8 +69,9 @@ class MutantKernel final : public Kernel {
         for (const FrameList& list : frame_lists) {
             for (Tensor& tensor : frame.*list.tensors) {
                 if (tensor && is_floating(tensor.dtype())) {
+                    const DType dtype = fault_.inner_dtype.value_or(tensor.dtype());
                     tensor =
-                        list.is_written(pass) ? Tensor(dtype_, tensor.shape()) : tensor.to(dtype_);
+                        list.is_written(pass) ? Tensor(dtype, tensor.shape()) : tensor.to(dtype);
                 }
             }
         }
@@ -74,7 +81,6 @@ class MutantKernel final : public Kernel {
 
     const Fault& fault_;
     Call call_;
-    DType dtype_;
     std::unique_ptr<Kernel> right_;
     bool dormant_;
 };
@@ -87,6 +93,10 @@ class MutantDevice final : public Device {
     [[nodiscard]] const DeviceInfo& info() const override { return info_; }
     [[nodiscard]] Support supports(const Call& call) override { return right_->supports(call); }
     [[nodiscard]] std::unique_ptr<Kernel> prepare(const Call& call) override {
+        if (fault_.in_casts && !is_cast(call)) {
+            return call.nodes.empty() ? std::make_unique<MutantKernel>(none_, *right_, call, true)
+                                      : graph_kernel(*this, call, false, [](const auto&...) {});
+        }
         const bool dormant = fault_.intermittent && prepared_++ % 2 == 0;
         return std::make_unique<MutantKernel>(fault_, *right_, call, dormant);
     }
@@ -96,6 +106,7 @@ class MutantDevice final : public Device {
   private:
     std::shared_ptr<Device> right_ = cpu_device();
     Fault fault_;
+    Fault none_;
     DeviceInfo info_;
     std::atomic<int> prepared_ = 0;
 };
@@ -103,7 +114,7 @@ class MutantDevice final : public Device {
 } // namespace
 
 Index Situation::longest_sum(const Slot& slot) const {
-    const Arithmetic& arithmetic = Arithmetic::plain(call.dtype);
+    const Arithmetic& arithmetic = Arithmetic::plain(call);
     Arrays draws;
     for (const Operand& output : call.outputs) {
         if (output.draw) {

@@ -17,6 +17,9 @@ struct Situation {
     [[nodiscard]] Index longest_sum(const Slot& slot) const;
 };
 
+/// Whether the op's rules take the dtype of its result from an attribute.
+inline bool is_cast(const Call& call) { return call.nodes.empty() && call.attrs.contains("to"); }
+
 /// One way to be wrong, in one pass.
 struct Fault {
     std::string kind; ///< A stable word, such as "tail_skipped".
@@ -31,8 +34,10 @@ struct Fault {
     std::function<bool(const Situation&, const Slot&)> when;
     /// If set, the kernel works in this dtype throughout.
     std::optional<DType> inner_dtype;
+    /// It is in casts alone, so a graph is run node by node.
+    bool in_casts = false;
     /// Changes what the pass reads. The frame is a copy, and its tensors are not.
-    std::function<void(Frame&)> misread;
+    std::function<void(const Call&, Frame&)> misread;
     /// Changes the right result, which is in fp64 and contiguous.
     std::function<void(const Situation&, const Slot&, const Tensor& values)> corrupt;
     /// Puts the result where it belongs, or elsewhere. A plain copy, if not set.
@@ -52,5 +57,8 @@ std::unique_ptr<Device> mutant_device(const Fault& fault, const std::string& op)
 
 /// Every fault that may exist in a kernel of the source's op or graph.
 std::vector<Fault> faults_for(const exploring::Source& source);
+
+/// The further faults that the dtypes of this call make possible.
+std::vector<Fault> mixed_faults(const Call& call);
 
 } // namespace gradcheck::mutating

@@ -23,7 +23,16 @@ struct Mutant {
     Fault fault;
     std::unique_ptr<Device> device;
     std::optional<Verdict> verdict;
+    const Case* example = nullptr; ///< If set, the fault needs this case's dtypes.
 };
+
+/// What the suite's own cases narrow or loosen is no limit on a case that is added to it.
+exploring::Source unrestricted(exploring::Source source) {
+    source.base.order = 2;
+    source.base.wrt.reset();
+    source.base.tolerance = {};
+    return source;
+}
 
 /// An unnamed graph gets a name, so that a fault is planted in the whole and not in each node.
 Case as_one_kernel(Case spec) {
@@ -35,18 +44,16 @@ class Auditor {
   public:
     Auditor(std::span<const Case> cases, const std::vector<DType>& dtypes, CheckOptions options)
         : cases_(cases), dtypes_(dtypes), options_(std::move(options)), topic_(topic_of(cases[0])),
-          source_(cases[0].graph.empty() ? exploring::source_for(topic_)
-                                         : exploring::source_like(cases[0])) {
+          source_(unrestricted(cases[0].graph.empty() ? exploring::source_for(topic_)
+                                                      : exploring::source_like(cases[0]))) {
         options_.diagnose = false;
-        source_.base.order = 2;
-        source_.base.wrt.reset();
-        source_.base.tolerance = {};
         for (Fault& fault : faults_for(source_)) {
             std::erase_if(fault.dtypes, [&](DType it) { return !takes(it); });
             if (fault.pass <= options_.order && !fault.dtypes.empty()) {
                 mutants_.push_back({fault, mutant_device(fault, as_one_kernel(cases[0]).op)});
             }
         }
+        add_mixed_mutants();
     }
 
     Audit run() && {
@@ -80,6 +87,27 @@ class Auditor {
   private:
     [[nodiscard]] bool takes(DType dtype) const {
         return std::count(dtypes_.begin(), dtypes_.end(), dtype) > 0;
+    }
+
+    /// Each fault once, in every working dtype in which some case makes it possible.
+    void add_mixed_mutants() {
+        std::vector<Mutant> mixed;
+        for (const auto& [spec, dtype] : cheapest_first()) {
+            for (const Fault& fault :
+                 mixed_faults(up_to_order(resolve(*spec, dtype), options_.order))) {
+                const auto known = std::ranges::find_if(
+                    mixed, [&](const Mutant& it) { return it.fault.text == fault.text; });
+                if (known == mixed.end()) {
+                    mixed.push_back({.fault = fault, .example = spec});
+                } else {
+                    known->fault.dtypes.push_back(dtype);
+                }
+            }
+        }
+        for (Mutant& mutant : mixed) {
+            mutant.device = mutant_device(mutant.fault, as_one_kernel(cases_[0]).op);
+            mutants_.push_back(std::move(mutant));
+        }
     }
 
     std::vector<Mutant*> survivors() {
@@ -153,6 +181,9 @@ class Auditor {
         const Index attempts = fault.aim == Aim::long_sums || fault.aim == Aim::huge_sums
                                    ? most_long_attempts
                                    : most_attempts;
+        const exploring::Source source = mutant.example != nullptr
+                                             ? unrestricted(exploring::source_like(*mutant.example))
+                                             : source_;
         int checks = 0;
         for (Index turn = 0; turn < attempts && checks < most_checks; ++turn) {
             exploring::Rng rng(substream(substream(stable_hash(fault.text), options_.seed), turn));
@@ -160,7 +191,7 @@ class Auditor {
                 std::count(fault.dtypes.begin(), fault.dtypes.end(), DType::fp32) > 0;
             const DType dtype = has_fp32 ? DType::fp32 : fault.dtypes.back();
             const double plainness = fault.aim == Aim::attributes ? 0.1 : turn < 8 ? 0.8 : 0.4;
-            auto spec = generate(source_, {fault.aim, dtype, turn, rng.bits(), plainness});
+            auto spec = generate(source, {fault.aim, dtype, turn, rng.bits(), plainness});
             if (!spec) {
                 continue;
             }
