@@ -12,7 +12,7 @@ namespace {
 /// The value of a bit pattern, straight from the format's definition.
 double value_of(DType dtype, unsigned bits) {
     const int fraction_bits = format_of(dtype).bits - 1;
-    const int bias = dtype == DType::fp16 ? 15 : 127;
+    const int bias = 1 - std::ilogb(format_of(dtype).smallest_normal);
     const int exponent = static_cast<int>(bits >> static_cast<unsigned>(fraction_bits));
     const double fraction = bits % (1U << static_cast<unsigned>(fraction_bits));
     return exponent == 0 ? std::ldexp(fraction, 1 - bias - fraction_bits)
@@ -21,20 +21,23 @@ double value_of(DType dtype, unsigned bits) {
 
 unsigned bits_of(DType dtype, double value) {
     std::uint16_t bits = 0;
-    std::memcpy(&bits, Tensor::filled(dtype, {}, value).data(), sizeof bits);
+    std::memcpy(&bits, Tensor::filled(dtype, {}, value).data(), byte_size(dtype));
     return bits;
 }
 
 } // namespace
 
-TEST_CASE("every 16-bit value, midpoint and midpoint's neighbour rounds to nearest even") {
-    for (const DType dtype : {DType::fp16, DType::bf16}) {
-        const unsigned infinite = dtype == DType::fp16 ? 0x7c00 : 0x7f80;
+TEST_CASE("every 8- and 16-bit value, midpoint and midpoint's neighbour rounds to nearest even") {
+    // With the pattern after the largest value, which in e4m3 is NaN.
+    for (const auto& [dtype, infinite] :
+         {std::pair{DType::fp16, 0x7c00U}, std::pair{DType::bf16, 0x7f80U},
+          std::pair{DType::e4m3, 0x7fU}, std::pair{DType::e5m2, 0x7cU}}) {
+        const unsigned minus = byte_size(dtype) == 1 ? 0x80 : 0x8000;
         int wrong = 0;
         for (unsigned bits = 0; bits < infinite; ++bits) {
             const double value = value_of(dtype, bits);
             const double middle = (value + value_of(dtype, bits + 1)) / 2;
-            for (const unsigned sign : {0U, 0x8000U}) {
+            for (const unsigned sign : {0U, minus}) {
                 const double s = sign == 0 ? 1 : -1;
                 const bool right =
                     Tensor::filled(dtype, {}, s * value).at(0) == s * value &&
@@ -47,7 +50,8 @@ TEST_CASE("every 16-bit value, midpoint and midpoint's neighbour rounds to neare
         }
         CHECK(wrong == 0);
         CHECK(bits_of(dtype, 1e300) == infinite);
-        CHECK(Tensor::filled(dtype, {}, -INFINITY).at(0) == -INFINITY);
+        const double overflowed = Tensor::filled(dtype, {}, -INFINITY).at(0);
+        CHECK((dtype == DType::e4m3 ? std::isnan(overflowed) : overflowed == -INFINITY));
         CHECK(std::isnan(Tensor::filled(dtype, {}, NAN).at(0)));
     }
 }

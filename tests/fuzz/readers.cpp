@@ -42,11 +42,16 @@ void read_policy(std::string_view bytes) {
 }
 
 void read_npy(std::string_view bytes) {
-    const auto read = [](std::string_view text) {
+    std::optional<DType> wanted;
+    const auto read = [&wanted](std::string_view text) {
         std::istringstream stream{std::string(text)};
-        return spec::read_npy(stream);
+        return spec::read_npy(stream, wanted);
     };
-    require_round_trip(read(bytes), read, [](const Tensor& tensor) {
+    const Tensor first = read(bytes);
+    if (is_fp8(first.dtype())) {
+        wanted = first.dtype(); // What is written does not name the format.
+    }
+    require_round_trip(first, read, [](const Tensor& tensor) {
         std::ostringstream stream;
         spec::write_npy(stream, tensor);
         return stream.str();

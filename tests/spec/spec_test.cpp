@@ -145,17 +145,17 @@ TEST_CASE("presets are the tiers and the frameworks' defaults") {
 
 TEST_CASE("a .npy file holds every dtype, and no part of it passes for the whole") {
     const std::vector<double> values{0, 1, 1, 0, 0, 1};
-    for (int number = 0; number <= static_cast<int>(DType::boolean); ++number) {
+    for (int number = 0; number <= static_cast<int>(DType::e5m2); ++number) {
         const auto dtype = static_cast<DType>(number);
         std::stringstream file;
         spec::write_npy(file, Tensor::from_values(dtype, {2, 3}, values));
-        const Tensor read = spec::read_npy(file);
+        const Tensor read = spec::read_npy(file, dtype);
         CHECK(read.dtype() == (dtype == DType::bf16 ? DType::fp32 : dtype));
         CHECK(read.shape() == Shape{2, 3});
         CHECK(read.values() == values);
         for (std::size_t length = 0; length < file.view().size(); ++length) {
             std::istringstream part(file.str().substr(0, length));
-            CHECK_THROWS_AS(spec::read_npy(part), Error);
+            CHECK_THROWS_AS(spec::read_npy(part, dtype), Error);
         }
     }
 }
