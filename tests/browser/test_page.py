@@ -69,6 +69,20 @@ def test_a_row_gives_its_diagnosis_once(page, url, gradcheck):
     assert row.count(border["tensors"][0]["diagnosis"][0]["text"]) == 1
 
 
+def test_a_tensor_shows_its_own_dtype(page, gradcheck):
+    case = tanh(
+        "mixed",
+        dtypes=["bf16"],
+        order=1,
+        output_dtypes={"y": "e4m3"},
+        tolerance={"fp8_overflow": "saturate"},
+    )
+    gradcheck("run", gradcheck.spec(case), "--html", "report.html")
+    page.goto((gradcheck.folder / "report.html").as_uri() + "#case=suite/mixed&on=cpu&in=bf16")
+    expect(page.locator(".tensor summary .id")).to_contain_text(["y e4m3 [", "grad.x bf16 ["])
+    expect(page.locator("body")).to_contain_text("fp8 overflow saturate")
+
+
 def test_filters_live_in_the_fragment(page, url):
     page.goto(url)
     page.get_by_role("searchbox").fill("TANH")

@@ -151,7 +151,7 @@ def test_the_gate_sees_what_changed(gradcheck, change, message):
     ],
 )
 def test_the_shipped_specs_catch_the_faults_of_mixed_kernels(gradcheck, spec, flags, kinds):
-    flags = [*flags, "--order=0", "--dtype=bf16", "--json=-"]
+    flags = [*flags, "--order=0", "--json=-"]
     done = gradcheck("mutate", f"@shipped/mixed/{spec}.json", *flags, status=None)
     faults = [fault for fault in json.loads(done.stdout)["faults"] if fault["caught_by"]]
     assert {fault["kind"] for fault in faults} >= kinds
