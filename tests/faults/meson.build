@@ -7,6 +7,7 @@ foreach accumulator : ['float', 'double']
     'kernels/kit.cpp',
     'kernels/normalisation.cpp',
     'kernels/products.cpp',
+    'kernels/quantised.cpp',
     'kernels/reductions.cpp',
     'kernels/softmax.cpp',
     cpp_args: ['-DZOO_ACCUMULATOR=' + accumulator, '-DZOO_NAMESPACE=in_' + accumulator],

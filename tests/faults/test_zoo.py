@@ -78,7 +78,8 @@ def test_the_strict_tier_catches_what_saved_values_excuse(name):
 
 def test_the_lists_and_the_sources_name_the_same_variants():
     sources = "".join(path.read_text() for path in (zoo.HERE / "kernels").glob("*.cpp"))
-    listed = {name.split(".")[1] for name in [*zoo.CORRECT, *(f.name for f in zoo.FAULTS)]}
+    faulty = [case["name"] for case in zoo.CASES + zoo.MIXED_CASES]
+    listed = {name.split(".")[1] for name in [*zoo.CORRECT, *faulty]}
     assert listed - {"plain"} == set(re.findall(r'\bis\("(\w+)"\)', sources))
 
 

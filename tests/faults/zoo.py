@@ -11,6 +11,7 @@ HERE = Path(__file__).resolve().parent
 PROGRAM = Path(os.environ.get("GRADCHECK_PROGRAM", HERE.parents[1] / "build/gradcheck")).resolve()
 PLUGIN = PROGRAM.parent / "tests/faults/zoo.so"
 TRIGGERS = HERE / "faulty.json"
+MIXED_TRIGGERS = HERE / "mixed.json"
 DTYPES = ["fp64", "fp32", "fp16", "bf16"]
 FAILING = ("fail", "crash")
 
@@ -34,6 +35,7 @@ def op_of(kernel: str) -> str:
 
 
 CASES: list[Json] = json.loads(TRIGGERS.read_text())["cases"]
+MIXED_CASES: list[Json] = json.loads(MIXED_TRIGGERS.read_text())["cases"]
 FAULTS = [
     Fault(c["name"], int(tagged(c, "kind:")[0]), c.get("dtypes", DTYPES), set(tagged(c, "shows:")))
     for c in CASES

@@ -73,11 +73,14 @@ Int View::offset(Int position) const {
 }
 
 Acc View::operator[](Int position) const {
-    return data == nullptr ? 0 : static_cast<Acc>(load(type, data, offset(position)));
+    const double value = data == nullptr ? 0 : load(type, data, offset(position));
+    return static_cast<Acc>(is("input_narrowed") && type.code == kDLFloat ? narrowed(value)
+                                                                          : value);
 }
 
 void View::set(Int position, Acc value) const {
     if (data != nullptr) {
+        value = is("result_through_16_bits") ? static_cast<Acc>(narrowed(value)) : value;
         store(type, data, offset(position),
               is("truncating_store") ? truncate_as(type, value) : value);
     }

@@ -63,7 +63,7 @@ struct Args {
     [[nodiscard]] Int integer(const char* name) const;
     [[nodiscard]] Ints integers(const char* name) const;
     [[nodiscard]] std::string_view word(const char* name) const;
-    /// `value` after a trip through a tensor of the dtype under test.
+    /// `value` after a trip through a tensor of the output's dtype.
     [[nodiscard]] Acc stored(Acc value) const;
     /// The same, in the variants that write every intermediate result to memory.
     [[nodiscard]] Acc step(Acc value) const;

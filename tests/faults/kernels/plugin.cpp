@@ -1,5 +1,6 @@
 #include "plugin.hpp"
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <cstdlib>
@@ -21,6 +22,7 @@ Entry in_float;
 Entry in_double;
 std::string kernel_name;
 const char* ops[2];
+std::int32_t working_dtype = GC_FP64;
 
 std::uint16_t to_bf16(float value) {
     const auto bits = std::bit_cast<std::uint32_t>(value);
@@ -29,7 +31,33 @@ std::uint16_t to_bf16(float value) {
 
 bool is_half(DLDataType type) { return type.code == kDLFloat && type.bits == 16; }
 
+double from_e4m3(std::uint8_t bits) {
+    const int exponent = (bits >> 3) & 15;
+    const double size = std::ldexp((bits & 7) + (exponent > 0 ? 8 : 0), std::max(exponent, 1) - 10);
+    return size > 448 ? NAN : bits < 128 ? size : -size;
+}
+
+double e4m3_step(double value) { return std::ldexp(1, std::max(std::ilogb(value), -6) - 3); }
+
+std::uint8_t to_e4m3(double value) {
+    const int sign = std::signbit(value) ? 128 : 0;
+    if (!(std::abs(value) <= 464)) {
+        return sign + 127;
+    }
+    const double step = e4m3_step(value);
+    return sign + 8 * (std::ilogb(step) + 9) + std::lrint(std::abs(value) / step);
+}
+
 void supports(const gc_call* call, gc_support* answer) {
+    for (std::size_t i = 0; i < call->input_count + call->output_count; ++i) {
+        const int dtype =
+            gc_dtype(i < call->input_count ? &call->inputs[i]->value
+                                           : &call->outputs[i - call->input_count]->value);
+        if (dtype == GC_E5M2 || (dtype == GC_FP64 && call->dtype != GC_FP64)) {
+            answer->reason = "takes no e5m2, and no fp64 beside another working dtype";
+            return;
+        }
+    }
     const gc_operand* mask = gc_input(call, "mask");
     if (is("flash") && mask != nullptr && mask->value.dtype.code != kDLBool) {
         answer->reason = "takes no additive mask";
@@ -41,6 +69,7 @@ void supports(const gc_call* call, gc_support* answer) {
 }
 
 const char* run(gc_call* call, int32_t pass) {
+    working_dtype = call->dtype;
     (call->dtype == GC_FP64 ? in_double : in_float).run(call, pass);
     return nullptr;
 }
@@ -52,7 +81,7 @@ const char* choose_kernel();
 // NOLINTBEGIN(bugprone-invalid-enum-default-initialization): no device means host memory.
 gc_plugin plugin = {GC_PLUGIN_HEADER,     .name = "zoo", .ops = ops,
                     .supports = supports, .run = run,    .open = choose_kernel,
-                    .release = release};
+                    .release = release,   .mixed = 1};
 // NOLINTEND(bugprone-invalid-enum-default-initialization)
 
 const char* choose_kernel() {
@@ -97,11 +126,20 @@ double round_as(DLDataType type, double value) {
 }
 
 double truncate_as(DLDataType type, double value) {
+    if (type.code == GC_DL_E4M3 && std::isfinite(value)) {
+        return std::trunc(value / e4m3_step(value)) * e4m3_step(value);
+    }
     if (type.bits != 16) {
         return round_as(type, value);
     }
     const std::uint32_t kept = is_half(type) ? 0xffffe000 : 0xffff0000;
     return std::bit_cast<float>(std::bit_cast<std::uint32_t>(static_cast<float>(value)) & kept);
+}
+
+double narrowed(double value) {
+    return working_dtype == GC_FP16   ? round_as({kDLFloat, 16, 1}, value)
+           : working_dtype == GC_BF16 ? round_as({kDLBfloat, 16, 1}, value)
+                                      : value;
 }
 
 double load(DLDataType type, const void* data, std::int64_t offset) {
@@ -111,6 +149,7 @@ double load(DLDataType type, const void* data, std::int64_t offset) {
     };
     switch (type.code) {
     case kDLBool: return read(std::uint8_t{});
+    case GC_DL_E4M3: return from_e4m3(read(std::uint8_t{}));
     case kDLInt:
         return type.bits == 32 ? read(std::int32_t{}) : static_cast<double>(read(std::int64_t{}));
     case kDLBfloat: return std::bit_cast<float>(std::uint32_t{read(std::uint16_t{})} << 16);
@@ -124,7 +163,9 @@ void store(DLDataType type, void* data, std::int64_t offset, double value) {
     const auto write = [&](auto bits) {
         memcpy(static_cast<char*>(data) + offset * type.bits / 8, &bits, sizeof bits);
     };
-    if (type.code == kDLBfloat) {
+    if (type.code == GC_DL_E4M3) {
+        write(to_e4m3(value));
+    } else if (type.code == kDLBfloat) {
         write(to_bf16(static_cast<float>(value)));
     } else if (is_half(type)) {
         write(static_cast<_Float16>(static_cast<float>(value)));

@@ -42,6 +42,8 @@ double* saved_buffer(gc_call* call, std::int64_t size);
 /// `value` as a tensor of that type would hold it.
 double round_as(DLDataType type, double value);
 double truncate_as(DLDataType type, double value);
+/// `value` in the working dtype of the call in progress, if that has 16 bits.
+double narrowed(double value);
 
 double load(DLDataType type, const void* data, std::int64_t offset);
 void store(DLDataType type, void* data, std::int64_t offset, double value);
