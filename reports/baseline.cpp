@@ -173,6 +173,20 @@ void compare_tensors(const Result& before, const Result& after, int order, Remar
     }
 }
 
+/// An entry of `not_checked` names a run and then, in brackets, why it was left out.
+void compare_refusals(const Result& before, const Result& after, Remarks& remarks) {
+    for (const std::string& what : after.not_checked) {
+        const std::size_t reason = what.find(" (the device refused");
+        const auto is_same_run = [&](const std::string& old) {
+            return old.starts_with(what.substr(0, reason));
+        };
+        if (reason != std::string::npos && before.status == Status::pass &&
+            std::ranges::none_of(before.not_checked, is_same_run)) {
+            remarks.add(lost, "no longer checked: " + what);
+        }
+    }
+}
+
 /// `order` is the highest that the newer run was asked for.
 Remarks compare_results(const Result& before, const Result& after, int order) {
     Remarks remarks;
@@ -190,6 +204,7 @@ Remarks compare_results(const Result& before, const Result& after, int order) {
         remarks.add(lost, step);
     } else {
         compare_tensors(before, after, order, remarks);
+        compare_refusals(before, after, remarks);
         if (before.status == Status::pass && after.status == Status::inconclusive) {
             remarks.add(lost, transition(before.status, after.status, ""));
         }

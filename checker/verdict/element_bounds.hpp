@@ -93,14 +93,15 @@ class ElementBounds {
         return pick(std::abs(v[i]) <= format.largest, radius, 0);
     }
 
-    /// Not a zero, nor the oracle's own noise around one; nor an overflow, nor a value on a kink.
-    /// Nor one that underflows: to nothing, or to a few last bits that are all held exactly.
+    /// Not a zero, nor the oracle's own noise around one; nor an overflow, nor a value that a kink
+    /// leaves open. Nor one that underflows: to nothing, or to a few last bits that are all held
+    /// exactly.
     [[nodiscard]] bool shows_relative_error(Index i) const {
         const double size = std::abs(v[i]);
         const double least_bits = pick(2 * allowed(i) < format.smallest, 8, 0.5);
         return ((size > 0x1p-25 * budget({e[i], s[i]}, statistical_)) | (size > 0x1p-30)) &
                (size <= format.largest) & (size > larger(floor_, least_bits * format.smallest)) &
-               !(exact_kinks_ & (k[i] > 0));
+               !(exact_kinks_ & (64 * k[i] > size));
     }
 
     const double* v;

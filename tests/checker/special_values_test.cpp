@@ -123,6 +123,23 @@ TEST_CASE("an infinite score makes a softmax NaN, and a log-sum-exp infinite") {
           Status::pass);
 }
 
+TEST_CASE("one of very many tied maxima may take the whole gradient, and no more") {
+    const Case spec = case_of(
+        R"("op": "max", "order": 1, "inputs": {"x": {"shape": [200000], "constant": 100}})");
+    const auto to_first = [&](double factor) {
+        return check_tampered(spec, DType::fp64,
+                              [factor](int pass, const Call&, Frame& frame) {
+                                  if (pass == 1) {
+                                      map_values(frame.grads[0], [](double) { return 0.0; });
+                                      frame.grads[0].set(0, factor * frame.grad_outputs[0].at(0));
+                                  }
+                              })
+            .status;
+    };
+    CHECK(to_first(1) == Status::pass);
+    CHECK(to_first(1.000001) == Status::fail);
+}
+
 TEST_CASE("no tied maximum takes a negative share") {
     const auto shared = [](const std::string& shares) {
         return recorded(

@@ -175,3 +175,12 @@ def test_an_exploration_without_a_verdict_is_not_green(gradcheck):
     spec = gradcheck.spec(tanh(order=0))
     flags = "--oracle=fd", "--order=0", "--count=5"
     assert "NO VERDICT" in gradcheck("explore", spec, *flags, status=2).stdout
+
+
+def test_a_run_that_the_device_newly_refuses_is_no_longer_checked(gradcheck):
+    report = gradcheck.report(gradcheck.spec(wide()))
+    (gradcheck.folder / "old.json").write_text(json.dumps(report))
+    report["results"][0]["not_checked"] = ["a second run (the device refused its forward pass: x)"]
+    (gradcheck.folder / "new.json").write_text(json.dumps(report))
+    assert "a second run" in gradcheck("compare", "old.json", "new.json", status=1).stdout
+    gradcheck("compare", "new.json", "new.json")

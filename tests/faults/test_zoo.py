@@ -50,23 +50,23 @@ def test_a_correct_kernel_passes(kernel):
 
 
 @pytest.mark.parametrize(
-    ("op", "inputs"),
+    ("op", "inputs", "in_fp16"),
     [
         # Few distinct squares, so the roundings repeat.
-        ("rms_norm", {"x": [1, 12288]}),
+        ("rms_norm", {"x": [1, 12288]}, "pass"),
         # All terms within a few ulps of the sum, so the roundings lean one way.
-        ("batch_norm", {"x": [2, 1, 160768, 1]}),
+        ("batch_norm", {"x": [2, 1, 160768, 1]}, "inconclusive"),
         # The mean's drift moves a whole row, and the bias makes that look like a factor.
-        ("layer_norm", {"x": [1, 99584], "bias": [99584]}),
+        ("layer_norm", {"x": [1, 99584], "bias": [99584]}, "pass"),
     ],
 )
-def test_a_serial_sum_may_drift(tmp_path, op, inputs):
+def test_a_serial_sum_may_drift(tmp_path, op, inputs, in_fp16):
     inputs = {name: {"shape": shape, "uniform": [0.95, 1]} for name, shape in inputs.items()}
     case = {"name": "drift", "op": op, "inputs": inputs, "order": 0, "dtypes": ["fp32", "fp16"]}
     spec = tmp_path / "serial.json"
     spec.write_text(json.dumps({"cases": [case]}))
     results = zoo.run(f"{op}.plain", spec)
-    assert [result["status"] for result in results] == ["pass", "pass"]
+    assert [result["status"] for result in results] == ["pass", in_fp16]
 
 
 @pytest.mark.parametrize("name", [name for name in ESCAPES if not name.startswith("attention")])
@@ -85,3 +85,15 @@ def test_the_lists_and_the_sources_name_the_same_variants():
 
 def test_every_kind_of_fault_is_there():
     assert {fault.kind for fault in zoo.FAULTS} == set(range(1, 33)) - {6, 8}
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_rows_that_cancel_do_not_lean(tmp_path, seed):
+    """With two keys and saturated scores, a row of grad.q is one cancelled number times a key."""
+    sizes = {"q": [24, 1, 3, 16], "k": [24, 1, 2, 16], "v": [24, 1, 2, 1]}
+    inputs = {name: {"shape": shape} for name, shape in sizes.items()}
+    inputs["q"]["uniform"] = [-100, 100]
+    case = {"name": "cancelled", "op": "attention", "inputs": inputs, "order": 1, "seed": seed}
+    spec = tmp_path / "cancelled.json"
+    spec.write_text(json.dumps({"cases": [case | {"dtypes": ["fp32"]}]}))
+    assert [result["status"] for result in zoo.run("attention.flash", spec)] == ["pass"]

@@ -2,14 +2,13 @@
 
 import json
 
+import gradcheck
 import jax.numpy as jnp
 import numpy as np
 import paddle
 import pytest
 import torch
 import torch.nn.functional as F
-
-import gradcheck
 
 BF16, E4M3, E5M2 = torch.bfloat16, torch.float8_e4m3fn, torch.float8_e5m2
 
@@ -205,7 +204,9 @@ def test_fp8_overflows_as_the_policy_says(dtype, overflow, of_saturating, of_pla
     }
     assert gradcheck.check(saturating, (x,), **how).status == of_saturating
     assert gradcheck.check(plain, (x,), **how).status == of_plain
-    assert gradcheck.check(lambda x: saturating(x.clamp(-largest / 2)), (x,), **how).status == "fail"
+    assert (
+        gradcheck.check(lambda x: saturating(x.clamp(-largest / 2)), (x,), **how).status == "fail"
+    )
 
 
 def test_fp8_subnormals_are_not_flushed():

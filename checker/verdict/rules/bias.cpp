@@ -192,13 +192,16 @@ class Lean {
     /// library function, and 8 for equal values. An operand that many share adds 6 of its own.
     void admit(const Acceptable& remainder) {
         const Bounds& bounds = remainder.bounds;
-        const double deviation =
+        const std::vector<double> rows =
             bounds.variance.empty()
-                ? 0
-                : regression_.slope(regression_.row_sums(
+                ? std::vector<double>(errors_.size())
+                : regression_.row_sums(
                       [s = bounds.variance.data()](const ElementBounds& b, Index i, double) {
                           return std::copysign(std::sqrt(s[i]), b.v[i]);
-                      }));
+                      });
+        const double deviation = regression_.slope(rows);
+        // A row may be one number times a vector, and that number all but cancelled.
+        row_remainder_ = deviations * regression_.row_spread(rows);
         remainder_ = deviation * (2 + 8 * std::sqrt(chance_of_equal(bounds.value))) +
                      2 * remainder.lineage.common_error;
         standard_error_ = regression_.standard_error(*got_, errors_);
@@ -253,7 +256,9 @@ class Lean {
 
     /// Twice the rms of 16 rows is a chi-squared of 64, which comes once in ten million.
     /// The largest of the shadows' is above their mean, which makes up for unequal rows.
-    [[nodiscard]] double row_limit() const { return row_floor_ + remainder_ + 2 * shadow_spread_; }
+    [[nodiscard]] double row_limit() const {
+        return row_floor_ + std::max(remainder_, row_remainder_) + 2 * shadow_spread_;
+    }
 
     /// Where values crowd, the last rounding may enlarge a lean, or inner noise may undo its own.
     [[nodiscard]] bool slope_explained() const {
@@ -279,6 +284,7 @@ class Lean {
     double floor_ = 0;
     double row_floor_ = 0;
     double remainder_ = 0;
+    double row_remainder_ = 0;
     double standard_error_ = 0;
     double aligned_slope_ = 0;
     double shadow_variance_ = 0;

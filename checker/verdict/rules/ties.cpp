@@ -16,6 +16,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 
 namespace gradcheck {
 namespace {
@@ -67,7 +68,16 @@ class Network {
         graph_;
 };
 
-Member member_at(const Ties& ties, const Frame& got, const Place& place) {
+/// The relative error of the flow's own sums, which have as many terms as a set has members.
+double flow_rounding(const Ties& ties) {
+    std::size_t most = 64;
+    for (const Ties::Set& set : ties.sets) {
+        most = std::max(most, set.places.size());
+    }
+    return 0x1p-52 * static_cast<double>(most);
+}
+
+Member member_at(const Ties& ties, const Frame& got, const Place& place, double flow_error) {
     const auto even = std::ranges::find(ties.even, place.input,
                                         [](const Acceptable& it) { return it.slot.operand; });
     if (even == ties.even.end() || !got[even->slot]) {
@@ -77,14 +87,33 @@ Member member_at(const Ties& ties, const Frame& got, const Place& place) {
     const ElementBounds bounds(*even, zeros);
     const Index i = place.position;
     const double value = got[even->slot].at(i);
-    // The budget is that of an equal share, and this element may have taken more. The flow's own
-    // sums are rounded too.
+    // The budget is that of an equal share, and this element may have taken more.
     const double roundings = even->precision.tier > Tier::strict ? 4 : 0;
     const double tolerance = bounds.allowed(i) + bounds.output_rounding(i, value) +
                              roundings * bounds.format.unit_roundoff * std::abs(value) +
-                             0x1p-46 * (std::abs(value) + std::abs(bounds.v[i]));
+                             flow_error * (std::abs(value) + std::abs(bounds.v[i]));
     const double gain = bounds.error(i, value);
     return is_finite(gain + tolerance) ? Member{&*even, i, value, gain, tolerance} : Member{};
+}
+
+/// The most that a member may pass to its set, and take from it.
+struct Limits {
+    double out;
+    double in;
+};
+
+/// The flow through a set that shares no member with another. A general search would take time
+/// quadratic in its size.
+std::vector<std::size_t> unmet_alone(std::span<const std::size_t> set,
+                                     std::span<const double> needs, Limits limits) {
+    double balance = 0;
+    for (const std::size_t m : set) {
+        balance += std::min(-needs[m], limits.out);
+    }
+    std::vector<std::size_t> found;
+    std::ranges::copy_if(set, std::back_inserter(found),
+                         [&](std::size_t m) { return needs[m] > (balance < 0 ? 0 : limits.in); });
+    return found;
 }
 
 /// The members that gain (`sign` 1) or lose (-1) more than the others can make up for.
@@ -95,27 +124,41 @@ std::vector<std::size_t> unbalanced(const Ties& ties, std::span<const Member> me
     for (const Member& member : members) {
         plenty += 2 * std::abs(member.gain);
     }
-    Network network(first_member + members.size() + by_set.size());
-    for (std::size_t m = 0; m < members.size(); ++m) {
-        if (const double need = sign * members[m].gain - members[m].tolerance; need > 0) {
-            network.connect(first_member + m, Network::sink, need);
-        } else {
-            network.connect(Network::source, first_member + m, std::min(-need, plenty));
-        }
+    std::vector<double> needs;
+    for (const Member& member : members) {
+        needs.push_back(std::max(sign * member.gain - member.tolerance, -plenty));
     }
+    std::vector<int> memberships(members.size());
+    for (const std::size_t m : by_set | std::views::join) {
+        ++memberships[m];
+    }
+
+    std::vector<std::size_t> found;
+    Network network(first_member + members.size() + by_set.size());
+    std::vector<bool> connected(members.size());
     for (std::size_t set = 0; set < by_set.size(); ++set) {
         const double share = sign * ties.sets[set].amount / static_cast<double>(by_set[set].size());
         // A member can give up no more than its share.
-        const double most = std::abs(share) * (1 + 0x1p-46);
+        const double most = std::min(std::abs(share) * (1 + 0x1p-46), plenty);
+        const Limits limits{share >= 0 ? most : plenty, share <= 0 ? most : plenty};
+        if (std::ranges::all_of(by_set[set], [&](std::size_t m) { return memberships[m] == 1; })) {
+            std::ranges::copy(unmet_alone(by_set[set], needs, limits), std::back_inserter(found));
+            continue;
+        }
         for (const std::size_t m : by_set[set]) {
-            network.connect(first_member + m, first_member + members.size() + set,
-                            share >= 0 ? std::min(most, plenty) : plenty,
-                            share <= 0 ? std::min(most, plenty) : plenty);
+            network.connect(first_member + m, first_member + members.size() + set, limits.out,
+                            limits.in);
+            connected[m] = true;
         }
     }
-    std::vector<std::size_t> found = network.unmet();
-    for (std::size_t& vertex : found) {
-        vertex -= first_member;
+    for (std::size_t m = 0; m < members.size(); ++m) {
+        if (connected[m]) {
+            needs[m] > 0 ? network.connect(first_member + m, Network::sink, needs[m])
+                         : network.connect(Network::source, first_member + m, -needs[m]);
+        }
+    }
+    for (const std::size_t vertex : network.unmet()) {
+        found.push_back(vertex - first_member);
     }
     return found;
 }
@@ -125,6 +168,7 @@ std::vector<std::size_t> unbalanced(const Ties& ties, std::span<const Member> me
 Record tie_rule(const Ties& ties, const Frame& got) {
     std::map<std::pair<std::size_t, Index>, std::size_t> numbers;
     std::vector<Member> members;
+    const double flow_error = flow_rounding(ties);
     std::vector<std::vector<std::size_t>> by_set;
     for (const Ties::Set& set : ties.sets) {
         by_set.emplace_back();
@@ -132,7 +176,7 @@ Record tie_rule(const Ties& ties, const Frame& got) {
             const auto [entry, is_new] =
                 numbers.try_emplace({place.input, place.position}, members.size());
             if (is_new) {
-                members.push_back(member_at(ties, got, place));
+                members.push_back(member_at(ties, got, place, flow_error));
             }
             by_set.back().push_back(entry->second);
         }
