@@ -209,6 +209,21 @@ def test_fp8_overflows_as_the_policy_says(dtype, overflow, of_saturating, of_pla
     )
 
 
+def test_a_cast_to_fp8_inside_a_reference_is_meant():
+    def quantised(x):
+        return (x * 8).to(E4M3).float() / 8
+
+    def in_jax(x):
+        return (x * 8).astype(jnp.float8_e4m3fn).astype(jnp.float32) / 8
+
+    x = torch.randn(16, 64)
+    for reference, inputs in ((quantised, x), (in_jax, jnp.asarray(x.numpy()))):
+        assert gradcheck.check(reference, inputs, reference=reference, order=0).status == "pass"
+        assert (
+            gradcheck.check(lambda x: x * 1, inputs, reference=reference, order=0).status == "fail"
+        )
+
+
 def test_fp8_subnormals_are_not_flushed():
     def flushing(x):
         return torch.where(x.abs() < 2**-6, 0, x).to(E4M3)

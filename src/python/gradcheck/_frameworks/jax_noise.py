@@ -28,6 +28,7 @@ _SUMS = frozenset(
 _CALLS = frozenset(
     "jit pjit closed_call custom_jvp_call custom_vjp_call custom_vjp_call_jaxpr remat2".split()
 )
+_MOVES = ("reshape", "transpose", "squeeze")
 _BODIES = ("jaxpr", "call_jaxpr", "fun_jaxpr")
 
 
@@ -37,6 +38,14 @@ def _is_float(value: Any) -> bool:
 
 def _on_floats(change: Callable[[Tensor], Tensor], values: Sequence[Any]) -> list[Any]:
     return [change(value) if _is_float(value) else value for value in values]
+
+
+def _as_read(value: Any, variable: Any) -> Any:
+    """A cast to fp8 is meant. It rounds once it is read, so that an fp8 output stays exact."""
+    dtype = variable.aval.dtype
+    if not _is_float(value) or dtype.itemsize > 1:
+        return value
+    return jnp.asarray(np.asarray(value).astype(dtype).astype(np.float64))
 
 
 class Rounding:
@@ -73,6 +82,8 @@ class Rounding:
             return self._evaluate(
                 next(parameters[key] for key in _BODIES if key in parameters), operands
             )
+        if name not in _MOVES:
+            operands = list(map(_as_read, operands, equation.invars))
         if name in ("bitcast_convert_type", "scan", "while", "cond"):
             # These were traced for exact dtypes.
             operands = [

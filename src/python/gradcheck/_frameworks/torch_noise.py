@@ -66,6 +66,13 @@ class _Rounding(TorchDispatchMode):  # type: ignore[misc]
         super().__init__()
         self._injection = injection
         self._random = torch.Generator().manual_seed(injection.seed)
+        #: What was cast to fp8, by its storage, which the entry keeps alive.
+        self._quantised: dict[int, tuple[torch.dtype, Tensor]] = {}
+
+    def _as_read(self, value: Tensor) -> Tensor:
+        """A cast to fp8 is meant. It rounds once it is read, so that an fp8 output stays exact."""
+        entry = self._quantised and self._quantised.get(value.untyped_storage().data_ptr())
+        return value.to(entry[0]).double() if entry else value
 
     def __torch_dispatch__(
         self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
@@ -75,10 +82,14 @@ class _Rounding(TorchDispatchMode):  # type: ignore[misc]
             return func(*args, **kwargs)
         # A plain function may cast to fp32, or hold parameters in it.
         kept = int(func._schema.is_mutable)
+        args, dtype = (*args[:kept], *_on_floats(self._as_read, args[kept:])), kwargs.get("dtype")
         args, kwargs = (*args[:kept], *tree_map(widened, args[kept:])), tree_map(widened, kwargs)
         name = func.overloadpacket.__name__.rstrip("_")
         if self._injection.storage == 0 or name in _EXACT:
-            return in_fp64(func, args, kwargs)
+            result = in_fp64(func, args, kwargs)
+            if name == "_to_copy" and dtype in (torch.float8_e4m3fn, torch.float8_e5m2):
+                self._quantised[result.untyped_storage().data_ptr()] = (dtype, result)
+            return result
         with self:
             parts = _DECOMPOSITIONS.get(func, func.decompose)(*args, **kwargs)
         if parts is not NotImplemented:
