@@ -226,7 +226,8 @@ class CountedInput : public std::streambuf {
             throw Fault{fmt::format("cannot read it: {}", std::strerror(errno))};
         }
         const std::string_view text(block_.data(), source_.gcount());
-        if ((bytes += text.size()) > most_bytes) {
+        bytes += text.size();
+        if (bytes > most_bytes) {
             throw Fault{too_large};
         }
         is_blank = is_blank && text.find_first_not_of(" \t\r\n") == std::string_view::npos;

@@ -11,7 +11,11 @@ namespace gradcheck::reports {
 namespace {
 
 /// Gives every field to `Io::move`, however JSON spells it.
-template <class Io> struct EveryField {
+template <class Io> class EveryField {
+    EveryField() = default;
+    friend Io;
+
+  public:
     void operator()(const char*, auto& value) { static_cast<Io*>(this)->move(value); }
     void required(const char* key, auto& value) { (*this)(key, value); }
     void sparse(const char* key, auto& value) { (*this)(key, value); }

@@ -61,7 +61,8 @@ void write_in_blocks(const Writer& write, const reports::Sink& sink) {
     constexpr std::size_t block_size = 1U << 16U;
     std::string block;
     write([&](std::string_view piece) {
-        if ((block += piece).size() >= block_size) {
+        block += piece;
+        if (block.size() >= block_size) {
             sink(block);
             block.clear();
         }

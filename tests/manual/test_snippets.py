@@ -81,7 +81,8 @@ class Reader:
     def cpp(self, text):
         """Something that registers itself. An op is then explored."""
         (self.folder / "snippet.cpp").write_text(text)
-        self.shell("c++ -std=c++20 -shared -fPIC -I include snippet.cpp -o snippet.so")
+        includes = f"-I include -I '{ROOT}' -I '{ROOT}/src'"
+        self.shell(f"c++ -std=c++20 -shared -fPIC {includes} snippet.cpp -o snippet.so")
         op = re.search(r'\.name = "(\w+)"', text)
         arguments = f"explore {op[1]} --count 50" if op else "ops"
         self.shell(f"LD_PRELOAD='build/libgradcheck.so ./snippet.so' gradcheck {arguments}")

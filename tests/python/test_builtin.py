@@ -54,14 +54,15 @@ def test_required_cases_in_bf16_on_jax(run):
 
 
 @pytest.mark.parametrize(
-    ("device", "dtype", "case"),
+    ("device", "dtype", "verdict", "case"),
     [
         # x + 3 rounds onto the kink.
-        ("jax", "bf16", {"op": "hardswish", "inputs": {"x": {"values": [2.984375]}}}),
+        ("jax", "bf16", "pass", {"op": "hardswish", "inputs": {"x": {"values": [2.984375]}}}),
         # The shares of the two directions are summed apart, and cancel.
         (
             "torch",
             "fp16",
+            "inconclusive",
             {
                 "op": "mse_loss",
                 "inputs": {"x": {"shape": [1025], "uniform": [2, 3]}, "target": {"shape": [1025]}},
@@ -70,9 +71,10 @@ def test_required_cases_in_bf16_on_jax(run):
         ),
     ],
 )
-def test_a_customary_rounding_is_no_failure(run, write, device, dtype, case):
+def test_a_customary_rounding_is_no_failure(run, write, device, dtype, verdict, case):
     spec = write("case.json", [{"name": "c", "dtypes": [dtype], **case}])
-    assert failing(run(spec, "--device", device)) == set()
+    (result,) = run(spec, "--device", device, status=0 if verdict == "pass" else 2)
+    assert result["status"] == verdict
 
 
 @pytest.mark.parametrize("device", ["paddle", "paddle:static"])

@@ -161,16 +161,15 @@ def test_a_floating_draw_in_another_dtype_is_unsupported(run, write):
 
 
 @pytest.mark.parametrize(
-    ("device", "defects", "blunt"),
+    ("device", "defects"),
     [
-        ("torch", {("layer_norm", "grad.weight"), ("layer_norm", "grad.bias")}, set()),
-        # At the eager tier, rounding can tip the casts of a quantised product.
-        ("jax", {("linear", "grad.bias")}, {("graph", "inconclusive")}),
+        ("torch", {("layer_norm", "grad.weight"), ("layer_norm", "grad.bias")}),
+        ("jax", {("linear", "grad.bias")}),
     ],
 )
-def test_the_shipped_mixed_cases_fail_only_by_listed_defects(run, device, defects, blunt):
+def test_the_shipped_mixed_cases_fail_only_by_listed_defects(run, device, defects):
     results = run("@shipped/mixed", "--device", device, status=1)
     tensors = [(one["op"], tensor) for one in results for tensor in one["tensors"]]
     assert {(op, one["name"]) for op, one in tensors if one["status"] == "fail"} == defects
     others = {(one["op"], one["status"]) for one in results if one["status"] != "pass"}
-    assert others == {(op, "fail") for op, _ in defects} | blunt
+    assert others == {(op, "fail") for op, _ in defects}
