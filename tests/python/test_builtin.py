@@ -73,8 +73,10 @@ def test_required_cases_in_bf16_on_jax(run):
 )
 def test_a_customary_rounding_is_no_failure(run, write, device, dtype, verdict, case):
     spec = write("case.json", [{"name": "c", "dtypes": [dtype], **case}])
-    (result,) = run(spec, "--device", device, status=0 if verdict == "pass" else 2)
-    assert result["status"] == verdict
+    if verdict == "pass":
+        assert [result["status"] for result in run(spec, "--device", device)] == ["pass"]
+    else:
+        assert f"(1 {verdict};" in run(spec, "--device", device, status=2)
 
 
 @pytest.mark.parametrize("device", ["paddle", "paddle:static"])
