@@ -1,4 +1,4 @@
-#include "base/core/frame_lists.hpp"
+#include "base/core/signature.hpp"
 #include "checker/diagnosis/failure.hpp"
 #include "checker/verdict/rules.hpp"
 
@@ -14,12 +14,6 @@ bool nearer_to(const Setup& setup, const Failure& failure, Experiments& tries) {
     const auto verdict = tries.judge_as(failure.slot, setup, tries.precision(failure.slot));
     return verdict && verdict->status == Status::pass &&
            verdict->rms_relative < failure.verdict.rms_relative;
-}
-
-bool has_fp8(const Call& call) {
-    return std::ranges::any_of(nodes_of(call), [](const Node& node) {
-        return std::ranges::any_of(node.call.inputs, is_fp8, &Operand::dtype);
-    });
 }
 
 /// As narrow_dtype_of, unless the values are too few or too round to show anything.
@@ -75,7 +69,7 @@ Clue narrowed_input(const Failure& failure, Experiments& tries) {
 
 Clue wrong_scale(const Failure& failure, Experiments& tries) {
     std::vector<Source> scales =
-        has_fp8(tries.scene.call) ? tries.sources(0) : std::vector<Source>();
+        reads_fp8(tries.scene.call) ? tries.sources(0) : std::vector<Source>();
     std::erase_if(scales, [](const Source& it) { return is_fp8(it.operand->dtype); });
     const auto take = [&](Setup& setup, const Source& target, const Source& other) {
         const Tensor& values = other.in(tries.scene.data.frame);

@@ -151,3 +151,9 @@ def test_a_tie_has_no_wanted_value(tmp_path):
         == "tie"
     )
     assert "want" not in str(result)
+
+
+def test_a_returned_float_is_named_as_not_checked():
+    result = gradcheck.check(lambda x: (x.tanh(), x.sum().item()), (torch.randn(8),), op="tanh")
+    assert result.status == "pass"
+    assert "output 1 (it is not a tensor)" in result.not_checked

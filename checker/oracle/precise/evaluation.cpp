@@ -2,6 +2,7 @@
 
 #include "base/array/body.hpp"
 #include "base/array/passes.hpp"
+#include "base/core/signature.hpp"
 #include "checker/oracle/precise/leeway.hpp"
 
 #include <algorithm>
@@ -22,9 +23,7 @@ bool reuses_a_value(const Call& call) {
 
 Independence independence_of(const Evaluation::Problem& problem, int order) {
     // fp8 has so few values that even random ones repeat.
-    const bool few_values = std::ranges::any_of(nodes_of(problem.call), [](const Node& node) {
-        return std::ranges::any_of(node.call.inputs, is_fp8, &Operand::dtype);
-    });
+    const bool few_values = reads_fp8(problem.call);
     return problem.data.independent.at(order) && !few_values ? Independence::known
            : reuses_a_value(problem.call)                    ? Independence::none
                                                              : Independence::measured;

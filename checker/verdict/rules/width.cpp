@@ -34,10 +34,12 @@ std::optional<DType> narrow_dtype_of(const Tensor& got) {
 }
 
 Record width_rule(const Expectation& expected, const Frame& got) {
-    Record found;
     // With no shadows nothing may be stored on the way, and the element rule sees it all.
-    for (std::size_t t = 0;
-         expected.shadows && expected.shadows->aligned > 0 && t < expected.tensors.size(); ++t) {
+    if (!expected.shadows || expected.shadows->aligned == 0) {
+        return {};
+    }
+    Record found;
+    for (std::size_t t = 0; t < expected.tensors.size(); ++t) {
         const Acceptable& tensor = expected.tensors[t];
         const Tensor& values = got[tensor.slot];
         const auto narrow =

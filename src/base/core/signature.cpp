@@ -1,6 +1,9 @@
 #include "base/core/signature.hpp"
 
+#include "base/core/frame_lists.hpp"
 #include "base/core/text.hpp"
+
+#include <algorithm>
 
 namespace gradcheck {
 
@@ -15,6 +18,12 @@ std::string signature_of(const Call& call) {
         return join(words);
     };
     return listed(call.inputs) + (call.outputs.empty() ? "" : " -> " + listed(call.outputs));
+}
+
+bool reads_fp8(const Call& call) {
+    return std::ranges::any_of(nodes_of(call), [](const Node& node) {
+        return std::ranges::any_of(node.call.inputs, is_fp8, &Operand::dtype);
+    });
 }
 
 std::string undeclared_mix(const std::string& device, const Call& call) {
