@@ -43,7 +43,7 @@ bool allows_more(const Precision& before, const Precision& after) {
            (after.flush_to_zero && !before.flush_to_zero) ||
            (after.flush_inputs && !before.flush_inputs) ||
            after.library_error > before.library_error ||
-           (before.exact_probes && !after.exact_probes) ||
+           (before.exact_probes && !after.exact_probes) || after.kinks < before.kinks ||
            (before.fp8_overflow != Overflow::either && after.fp8_overflow != before.fp8_overflow);
 }
 

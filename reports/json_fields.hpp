@@ -56,6 +56,7 @@ void fields(auto& io, Is<Precision> auto& precision) {
     io("library_error", precision.library_error);
     io("exact_probes", precision.exact_probes);
     io("fp8_overflow", precision.fp8_overflow);
+    io("kinks", precision.kinks);
     io.sparse("tolerance", precision.tolerance);
 }
 
@@ -71,6 +72,7 @@ void fields(auto& io, Is<TensorResult> auto& tensor) {
     io("elements", tensor.elements);
     io("compared", tensor.compared);
     io("failed", tensor.failed);
+    io.sparse("tier_needed", tensor.tier_needed);
     io.sparse("sharp", tensor.sharp);
     io.sparse("on_kink", tensor.on_kink);
     io.first_and_rest("worst", "next_worst", tensor.worst);

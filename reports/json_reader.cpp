@@ -42,6 +42,7 @@ void expect(bool holds, const char* what) {
 auto choices(Status) { return statuses; }
 auto choices(Change::Kind) { return change_kinds; }
 auto choices(DType) { return floating_dtypes; }
+auto choices(Kinks) { return std::array{Kinks::either, Kinks::as_reference}; }
 auto choices(Overflow) { return std::array{Overflow::either, Overflow::nan, Overflow::saturate}; }
 auto choices(Oracle) { return std::array{Oracle::precise, Oracle::fd}; }
 auto choices(Tier) { return std::array{Tier::strict, Tier::saved, Tier::eager, Tier::split}; }

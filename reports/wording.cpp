@@ -102,6 +102,7 @@ std::string policy_in_words(const Precision& precision, DType dtype) {
     mention(&Precision::library_error, fmt::format("library error {:g}", precision.library_error));
     mention(&Precision::exact_probes, "no exact probes");
     mention(&Precision::fp8_overflow, fmt::format("fp8 overflow {}", name(precision.fp8_overflow)));
+    mention(&Precision::kinks, "kinks as the reference has them");
     return words;
 }
 

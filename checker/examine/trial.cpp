@@ -20,6 +20,15 @@ bool has_few_values(const Tensor& tensor) {
     return 2 * std::ssize(values) < samples;
 }
 
+double failing_share(const Record& found, const Slot& slot) {
+    Index failed = 0;
+    for (const Evidence& it : found) {
+        failed =
+            it.tensor == slot.name && it.ranking ? std::max(failed, it.ranking->failed) : failed;
+    }
+    return static_cast<double>(failed) / static_cast<double>(element_count(slot.shape));
+}
+
 } // namespace
 
 Trial::Trial(const Case& spec, const Call& call, const MakeOracle& make_oracle, std::uint64_t seed,
@@ -37,35 +46,63 @@ Sums Trial::sums_of(const Acceptable& tensor, DType working) const {
             stays_exact_on_signs(lineage, working)};
 }
 
+Record Trial::apply(const Question& question, int order, std::span<const Slot> open) const {
+    Expectation expected = oracle_->expect(question, order);
+    Frame got = question.run;
+    for (const Acceptable& tensor : expected.tensors) {
+        if (got[tensor.slot] && std::ranges::count(open, tensor.slot.name, &Slot::name) == 0) {
+            place_of(tensor.slot, question.call, got) = {};
+        }
+    }
+    Record found = apply_rules(expected, got, substream(stream_, order));
+    for (const Acceptable& tensor : expected.tensors) {
+        for (Evidence& it : found) {
+            if (it.kind == Evidence::Kind::fault && it.tensor == tensor.slot.name && it.ranking &&
+                !it.ranking->worst.empty()) {
+                it.message +=
+                    oracle_->confirm(tensor, ravel(it.ranking->worst[0].index, tensor.slot.shape));
+            }
+        }
+        if (got[tensor.slot]) {
+            found.push_back({.tensor = tensor.slot.name,
+                             .sums = sums_of(tensor, question.call.dtype),
+                             .precision = tensor.precision});
+        }
+    }
+    return found;
+}
+
+Record Trial::judge_pass(Question question, int order, std::vector<Slot> open) const {
+    Record settled;
+    for (;; ++question.effort) {
+        Record found = apply(question, order, open);
+        std::erase_if(open, [&](const Slot& slot) {
+            return !has_fault(found, slot.name) ||
+                   !oracle_->would_try_harder(question, failing_share(found, slot));
+        });
+        std::erase_if(found, [&](const Evidence& it) {
+            return std::ranges::count(open, it.tensor, &Slot::name) > 0;
+        });
+        append(settled, std::move(found));
+        if (open.empty()) {
+            return settled;
+        }
+    }
+}
+
 Record Trial::judge(const Execution& run, const Call& call, const Standard& standard,
                     Device* device, bool keeps) const {
     const Call ran = up_to_order(call, run.order);
     const Question asked = question(ran, standard, device, run.frame);
     Record record;
-    std::vector<Slot> judged;
     for (int order = 0; order <= run.order; ++order) {
-        const Expectation expected = oracle_->expect(asked, order);
-        Record found = apply_rules(expected, run.frame, substream(stream_, order));
-        for (const Acceptable& tensor : expected.tensors) {
-            for (Evidence& it : found) {
-                if (it.kind == Evidence::Kind::fault && it.tensor == tensor.slot.name &&
-                    it.ranking && !it.ranking->worst.empty()) {
-                    it.message += oracle_->confirm(
-                        tensor, ravel(it.ranking->worst[0].index, tensor.slot.shape));
-                }
-            }
-            if (run.frame[tensor.slot]) {
-                judged.push_back(tensor.slot);
-                found.push_back({.tensor = tensor.slot.name,
-                                 .sums = sums_of(tensor, call.dtype),
-                                 .precision = tensor.precision});
-            }
-        }
-        append(record, std::move(found));
+        append(record, judge_pass(asked, order, slots_of_order(ran, order)));
         if (!keeps && !has_fault(record)) {
             oracle_->forget(order);
         }
     }
+    std::vector<Slot> judged = slots(ran);
+    std::erase_if(judged, [&](const Slot& slot) { return !run.frame[slot]; });
     append(record, memory_rule(run.violations, judged));
     for (Evidence& it : record) {
         it.draw = draw_;

@@ -32,6 +32,11 @@ class Trial {
 
   private:
     [[nodiscard]] Sums sums_of(const Acceptable& tensor, DType working) const;
+    /// What the rules say of the `open` tensors of a pass, by one answer of the oracle.
+    [[nodiscard]] Record apply(const Question& question, int order,
+                               std::span<const Slot> open) const;
+    /// The same, at a greater effort for as long as that could acquit a tensor.
+    [[nodiscard]] Record judge_pass(Question question, int order, std::vector<Slot> open) const;
 
     const Case* spec_;
     int draw_;

@@ -25,6 +25,8 @@ struct Question {
     /// Only for what the device drew, and for finite differences, which probe the device itself.
     const Frame& run;
     std::uint64_t seed;
+    /// From 0. An oracle that samples starts with few shadows, and takes more for a greater effort.
+    int effort = 0;
 };
 
 /// Says what is acceptable. One serves one set of data, for any number of runs and devices.
@@ -38,6 +40,12 @@ class OracleInterface {
     /// A run's passes are asked about in order, from 0. The answer is valid as long as the question
     /// is. Throws OracleFault, and Crash if it runs the device.
     virtual Expectation expect(const Question& question, int order) = 0;
+
+    /// Whether the next effort could acquit a tensor of which this share of the elements failed.
+    [[nodiscard]] virtual bool would_try_harder(const Question& /*question*/,
+                                                double /*failing_share*/) const {
+        return false;
+    }
 
     /// A second look at an element that failed. Returns what the failure's message should add.
     virtual std::string confirm(const Acceptable& /*acceptable*/, Index /*position*/) { return {}; }

@@ -17,6 +17,7 @@ Precision loosest(Precision a, const Precision& b) {
     a.flush_to_zero = a.flush_to_zero || b.flush_to_zero;
     a.flush_inputs = a.flush_inputs || b.flush_inputs;
     a.fp8_overflow = a.fp8_overflow == b.fp8_overflow ? a.fp8_overflow : Overflow::either;
+    a.kinks = std::min(a.kinks, b.kinks);
     a.library_error = std::max(a.library_error, b.library_error);
     return a;
 }

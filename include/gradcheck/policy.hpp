@@ -22,6 +22,14 @@ enum class Tier : std::uint8_t {
 std::string_view name(Tier tier);
 std::optional<Tier> parse_tier(std::string_view text);
 
+/// What is right exactly on a kink or a tie.
+enum class Kinks : std::uint8_t {
+    either,       ///< Each side's derivative, and what lies between.
+    as_reference, ///< Only the reference's own convention.
+};
+
+std::string_view name(Kinks kinks);
+
 /// A plain tolerance in place of the derived budget:
 /// |got - want| <= atol + rtol |want| + ulp * ulp(want).
 struct Tolerance {
@@ -51,6 +59,7 @@ struct Precision {
     bool exact_probes = true;
     std::optional<Tolerance> tolerance;
     Overflow fp8_overflow = Overflow::either;
+    Kinks kinks = Kinks::either;
 
     bool operator==(const Precision&) const = default;
 };
@@ -71,6 +80,7 @@ struct PolicyRule {
     std::optional<bool> exact_probes;
     std::optional<Tolerance> tolerance;
     std::optional<Overflow> fp8_overflow;
+    std::optional<Kinks> kinks;
 };
 
 struct Policy {

@@ -58,9 +58,9 @@ struct TensorResult {
     std::string name;
     int order = 0;
     Status status = Status::pass;
-    std::string oracle; ///< "precise", "fd" or "estimated".
-    /// The rule that failed it: "non_finite", "element", "bias", "exact_probe", "tie", "draw",
-    /// "direction" (fd), "width", "memory", "strides" or "repeat".
+    std::string oracle; ///< "precise", "shadow" or "fd"; in an older report also "estimated".
+    /// The rule that failed it: "non_finite", "element", "bias", "noise", "exact_probe", "tie",
+    /// "draw", "direction" (fd), "width", "wider_run", "memory", "strides" or "repeat".
     std::string rule;
     std::string message; ///< Why it is not a pass; or a remark on a pass.
     Precision precision;
@@ -89,6 +89,8 @@ struct TensorResult {
     /// The elements in which an error of 25% would have failed. None in a report that predates it.
     std::optional<Index> sharp;
     std::optional<DType> dtype; ///< None in a report that predates it: the result's own.
+    /// Under the shadow oracle, the strictest tier at which it passed. `precision` has the limit.
+    std::optional<Tier> tier_needed;
 };
 
 /// The verdict on one case, device and dtype.

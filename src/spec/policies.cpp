@@ -18,11 +18,22 @@ using Type = Field::Type;
 
 const Words tier_names{"strict", "saved", "eager", "split"};
 const Words overflow_names{"either", "nan", "saturate"};
+const Words kink_names{"either", "as_reference"};
 const Words preset_names{"strict", "saved", "eager", "split", "pytorch", "paddle"};
 const Words selector_keys{"dtypes", "ops", "orders"};
-const Words setting_keys{"tier",          "accumulator",  "truncate_every", "operand_bits",
-                         "flush_to_zero", "flush_inputs", "library_error",  "exact_probes",
-                         "fp8_overflow",  "atol",         "rtol",           "ulp"};
+const Words setting_keys{"tier",
+                         "accumulator",
+                         "truncate_every",
+                         "operand_bits",
+                         "flush_to_zero",
+                         "flush_inputs",
+                         "library_error",
+                         "exact_probes",
+                         "fp8_overflow",
+                         "kinks",
+                         "atol",
+                         "rtol",
+                         "ulp"};
 const Words policy_keys{"$schema", "kind", "version", "name", "description", "rules"};
 
 PolicyRule plain(DType dtype, std::vector<int> orders, double atol, double rtol) {
@@ -71,6 +82,8 @@ void read_setting(const Field& field, PolicyRule& rule) {
         rule.exact_probes = field.flag();
     } else if (key == "fp8_overflow") {
         rule.fp8_overflow = static_cast<Overflow>(field.choice("overflow", overflow_names));
+    } else if (key == "kinks") {
+        rule.kinks = static_cast<Kinks>(field.choice("convention", kink_names));
     } else {
         Tolerance& plain = rule.tolerance ? *rule.tolerance : rule.tolerance.emplace();
         (key == "atol" ? plain.atol : key == "rtol" ? plain.rtol : plain.ulp) = non_negative(field);

@@ -117,6 +117,7 @@ Json rule_json(const PolicyRule& rule) {
     put_optional("library_error", rule.library_error);
     put_optional("exact_probes", rule.exact_probes);
     put(object, "fp8_overflow", rule.fp8_overflow ? std::string(name(*rule.fp8_overflow)) : "");
+    put(object, "kinks", rule.kinks ? std::string(name(*rule.kinks)) : "");
     if (rule.tolerance) {
         object["atol"] = number(rule.tolerance->atol);
         object["rtol"] = number(rule.tolerance->rtol);

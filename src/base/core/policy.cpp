@@ -26,12 +26,15 @@ void apply(const PolicyRule& rule, Precision& precision) {
     precision.flush_inputs = rule.flush_inputs.value_or(precision.flush_inputs);
     precision.library_error = rule.library_error.value_or(precision.library_error);
     precision.fp8_overflow = rule.fp8_overflow.value_or(precision.fp8_overflow);
+    precision.kinks = rule.kinks.value_or(precision.kinks);
     precision.exact_probes = rule.exact_probes.value_or(precision.exact_probes);
 }
 
 } // namespace
 
 std::string_view name(Tier tier) { return tier_names.at(static_cast<std::size_t>(tier)); }
+
+std::string_view name(Kinks kinks) { return kinks == Kinks::either ? "either" : "as_reference"; }
 
 std::optional<Tier> parse_tier(std::string_view text) {
     const auto* const found = std::find(tier_names.begin(), tier_names.end(), lower_case(text));

@@ -145,9 +145,9 @@ void Message::field(Tolerance& tolerance) {
 
 void Message::field(PolicyRule& rule) {
     auto& [dtypes, ops, orders, tier, accumulator, truncate_every, operand_bits, flush_to_zero,
-           flush_inputs, library_error, exact_probes, tolerance, fp8_overflow] = rule;
+           flush_inputs, library_error, exact_probes, tolerance, fp8_overflow, kinks] = rule;
     transfer(dtypes, ops, orders, tier, accumulator, truncate_every, operand_bits, flush_to_zero,
-             flush_inputs, library_error, exact_probes, tolerance, fp8_overflow);
+             flush_inputs, library_error, exact_probes, tolerance, fp8_overflow, kinks);
 }
 
 void Message::field(DeviceInfo& info) {
