@@ -2,6 +2,7 @@
 #include "checker/examine/examination.hpp"
 #include "checker/oracle/differences/differences.hpp"
 #include "checker/oracle/precise/precise.hpp"
+#include "checker/oracle/shadow/shadow.hpp"
 #include "checker/run/own_ops.hpp"
 
 #include <gradcheck/rules.hpp>
@@ -19,9 +20,12 @@ Call call_for(const Case& spec, DType dtype, const CheckOptions& options) {
     return up_to_order(resolve(spec, dtype), options.order);
 }
 
-MakeOracle oracle_for(const Method& method, const Call& call, Oracle wanted) {
-    if (!call.definition && method.own_oracle) {
-        return method.own_oracle;
+/// `device`, if there is one, may have a reference for an op of its own.
+MakeOracle oracle_for(const Method& method, const Call& call, Oracle wanted,
+                      Device* device = nullptr) {
+    if (References* references =
+            device != nullptr && wanted != Oracle::fd ? references_for(*device, call) : nullptr) {
+        return [references](const Call&) { return shadow_oracle(*references); };
     }
     if (!call.definition || wanted == Oracle::fd) {
         return [](const Call&) { return differences_oracle(); };
@@ -54,8 +58,9 @@ Dossier examined(const Method& method, Trials& shared, Device& device,
         if (call.definition) {
             examine(device, shared, options, dossier);
         } else {
-            Trials own(spec, with_outputs_from(device, spec, call),
-                       oracle_for(method, call, options.oracle), options.seed);
+            const Call whole = with_outputs_from(device, spec, call);
+            Trials own(spec, whole, oracle_for(method, whole, options.oracle, &device),
+                       options.seed);
             examine(device, own, options, dossier);
         }
     });

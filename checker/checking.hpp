@@ -8,8 +8,6 @@ namespace gradcheck {
 
 /// What the library's own callers may set beyond CheckOptions.
 struct Method {
-    /// In place of finite differences, for an op that has no definition.
-    MakeOracle own_oracle;
     /// The oracle is confirmed at 50 digits, which is most of the cost of a failure. Not needed for
     /// the steps of a search whose outcome is confirmed, nor for faults that are known to be there.
     bool confirms = true;

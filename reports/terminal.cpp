@@ -94,8 +94,8 @@ std::string passing_text(const TensorResult& tensor) {
     if (tensor.sensitivity) {
         facts.push_back(fmt::format("sensitivity {:.2g}", *tensor.sensitivity));
     }
-    if (tensor.oracle == "estimated") {
-        facts.emplace_back("the budget is estimated");
+    if (tensor.tier_needed) {
+        facts.push_back(fmt::format("at tier {}", name(*tensor.tier_needed)));
     }
     return fmt::format("pass ({})\n", join(facts)) + indented(tensor.message, "    ");
 }
@@ -107,7 +107,7 @@ std::string failing_text(const TensorResult& tensor, DType dtype) {
     if (tensor.failed > 0 && text.find(count) == std::string::npos) {
         text += "; " + count;
     }
-    text += fmt::format(" ({})\n", tensor.oracle == name(Oracle::precise)
+    text += fmt::format(" ({})\n", tensor.oracle != name(Oracle::fd)
                                        ? policy_in_words(tensor.precision, dtype)
                                        : printable(tensor.oracle) + " oracle");
     if (!tensor.worst.empty()) {

@@ -133,7 +133,7 @@ Clue unrepeatable(const Failure& failure, Experiments& tries) {
                        "the same data gives other results from run to run, as with a "
                        "race or state left from an earlier call"};
     }
-    if (tries.scene.repeatable != false || !tries.scene.oracle.is_precise()) {
+    if (tries.scene.repeatable != false || !tries.scene.oracle.knows_truth()) {
         return std::nullopt;
     }
     const std::optional<Execution> again = tries.run(tries.setup());

@@ -19,10 +19,10 @@ std::string spoken_name(const Source& source) {
 
 namespace {
 
-/// With no precise oracle, only the worst elements' true values are known.
+/// Under finite differences, only the worst elements' true values are known.
 Failure failure_of(const Scene& scene, const Slot& slot, const TensorResult& verdict) {
     Failure failure{slot, verdict};
-    if (!scene.oracle.is_precise()) {
+    if (!scene.oracle.knows_truth()) {
         for (const Element& element : verdict.worst) {
             if (element.budget_used > 1) {
                 failure.failing.push_back(std::ssize(failure.got));
@@ -34,7 +34,13 @@ Failure failure_of(const Scene& scene, const Slot& slot, const TensorResult& ver
         return failure;
     }
     const Tensor& got = scene.run[slot];
-    for (const Acceptable& tensor : scene.oracle.expect(scene, slot.order).tensors) {
+    // The effort at which it was given up.
+    Question question = scene;
+    while (scene.oracle.would_try_harder(question, static_cast<double>(verdict.failed) /
+                                                       static_cast<double>(verdict.elements))) {
+        ++question.effort;
+    }
+    for (const Acceptable& tensor : scene.oracle.expect(question, slot.order).tensors) {
         if (tensor.slot.name != slot.name || !tensor.has_bounds()) {
             continue;
         }
@@ -71,12 +77,14 @@ std::vector<Finding> findings(const Failure& failure, Experiments& tries) {
     if (failed_by(failure.verdict, Rule::draw) || first_of({unrepeatable, only_with_strides})) {
         return found;
     }
-    if (!tries.scene.oracle.is_precise()) {
+    if (!tries.scene.oracle.knows_truth()) {
         first_of({all_zeros, operand_ignored, common_factor, narrower_working_dtype});
         return found;
     }
     if (failed_by(failure.verdict, Rule::bias)) {
         first_of({truncation});
+    } else if (failed_by(failure.verdict, Rule::noise)) {
+        first_of({truncation, narrowed_result, lower_precision});
     } else if (failed_by(failure.verdict, Rule::width)) {
         first_of({narrowed_result});
     } else if (failure.failing.empty()) {
@@ -120,7 +128,9 @@ Record diagnose(const Scene& scene, std::span<const TensorResult> results) {
     Record found;
     for (const Slot& slot : slots(scene.call)) {
         const auto result = std::ranges::find(results, slot.name, &TensorResult::name);
-        if (result == results.end() || result->status != Status::fail || !scene.run[slot]) {
+        // A run in fp32 may have explained it already, and more sharply.
+        if (result == results.end() || result->status != Status::fail || !scene.run[slot] ||
+            (scene.oracle.finds_tier() && !result->diagnosis.empty())) {
             continue;
         }
         try {

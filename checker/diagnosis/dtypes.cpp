@@ -112,16 +112,13 @@ Clue narrower_working_dtype(const Failure& failure, Experiments& tries) {
                 evidence, name(narrow))};
     };
     const std::optional<DType> shown = digits_shown(scene.run[failure.slot]);
-    // No other oracle can be asked again, and a slip in a formula may be as small as a rounding.
-    if (!scene.oracle.is_precise()) {
+    // Finite differences cannot be asked again.
+    if (!scene.oracle.knows_truth()) {
         const auto narrow = shown ? shown : digits_shown(scene.run.outputs.front());
-        const bool fits =
-            narrow && (scene.oracle.name() == name(Oracle::fd) ||
-                       failure.verdict.rms_relative < 3 * format_of(*narrow).unit_roundoff);
-        return fits ? Clue(advice(
-                          fmt::format("the results have only the digits of {}", name(*narrow)),
-                          *narrow))
-                    : std::nullopt;
+        return narrow ? Clue(advice(
+                            fmt::format("the results have only the digits of {}", name(*narrow)),
+                            *narrow))
+                      : std::nullopt;
     }
     for (const DType narrow : {DType::fp16, DType::bf16}) {
         const double size = failure.verdict.rms_relative / format_of(narrow).unit_roundoff;
@@ -131,8 +128,8 @@ Clue narrower_working_dtype(const Failure& failure, Experiments& tries) {
         precision.flush_to_zero = has_wide_range(narrow);
         const auto verdict =
             tries.judge_as(failure.slot, working_in(narrow, tries.setup()), precision);
-        const bool may_show =
-            !shown || scene.call.definition->info().autocast || !scene.call.nodes.empty();
+        const bool may_show = !shown || !scene.call.definition ||
+                              scene.call.definition->info().autocast || !scene.call.nodes.empty();
         if (verdict && verdict->status == Status::pass && may_show &&
             in_wider_dtype(failure, tries, DType::fp64) != Status::fail) {
             return advice(fmt::format("the errors are those of computing in {}", name(narrow)),

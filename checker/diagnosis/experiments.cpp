@@ -22,6 +22,36 @@ int allowance(const Call& call, std::span<const TensorResult> verdicts, double b
     return static_cast<int>(std::clamp<double>(bytes / cost, fewest, most));
 }
 
+int evaluations_for(const Scene& scene, std::span<const TensorResult> verdicts) {
+    const int by_size =
+        scene.oracle.knows_truth() ? allowance(scene.call, verdicts, 2e9, 6, 400) : 0;
+    return static_cast<int>(
+        std::min<double>(by_size, std::max(1e8 / (1 + scene.oracle.work_of_variation()), 12.0)));
+}
+
+/// An op with no definition has the outputs that the device gave it.
+void copy_outputs(const Call& from, Call& call) {
+    call.outputs = from.outputs;
+    for (Operand& output : call.outputs) {
+        output.dtype = output.dtype == from.dtype ? call.dtype : output.dtype;
+        output.differentiated = call.order > 0;
+    }
+}
+
+double rms_relative(const Tensor& got, const Tensor& want) {
+    double errors = 0;
+    double values = 0;
+    const std::vector<double> x = got.values();
+    const std::vector<double> v = want.values();
+    for (std::size_t i = 0; i < v.size(); ++i) {
+        if (std::isfinite(x[i] - v[i])) {
+            errors += std::pow(x[i] - v[i], 2);
+            values += v[i] * v[i];
+        }
+    }
+    return values > 0 ? std::sqrt(errors / values) : infinity;
+}
+
 } // namespace
 
 Setup& Setup::alter(const Source& source, const std::function<double(double, Index)>& change) {
@@ -37,12 +67,14 @@ Setup& Setup::alter(const Source& source, const std::function<double(double, Ind
 Experiments::Experiments(const Scene& scene, std::span<const TensorResult> verdicts)
     : scene(scene), verdicts(verdicts),
       runs_left_(scene.device != nullptr ? allowance(scene.call, verdicts, 1e9, 3, 24) : 0),
-      evaluations_left_(scene.oracle.is_precise() ? allowance(scene.call, verdicts, 2e9, 6, 400)
-                                                  : 0) {}
+      evaluations_left_(evaluations_for(scene, verdicts)) {}
 
 std::optional<Setup> Experiments::setup_for(const Case& spec, DType dtype) const {
     try {
         Call call = resolve(spec, dtype);
+        if (!call.definition) {
+            copy_outputs(scene.call, call);
+        }
         call.operand_bits = scene.call.operand_bits;
         call.fp8_overflow = scene.call.fp8_overflow;
         const auto same_shapes = [](const auto& a, const auto& b) {
@@ -161,8 +193,9 @@ std::optional<std::vector<bool>> Experiments::failing_on_redraw(const Slot& slot
 }
 
 std::optional<TensorResult> Experiments::judge_as(const Slot& slot, const Setup& setup,
-                                                  const Precision& precision) {
-    const std::optional<Acceptable> expected = truth(slot, setup, precision, scene.run);
+                                                  const Precision& precision,
+                                                  const Promising& promising) {
+    const std::optional<Acceptable> expected = truth(slot, setup, precision, scene.run, promising);
     if (!expected) {
         return std::nullopt;
     }
@@ -170,17 +203,18 @@ std::optional<TensorResult> Experiments::judge_as(const Slot& slot, const Setup&
 }
 
 bool Experiments::right_for(const Slot& slot, const Setup& setup) {
-    const std::optional<TensorResult> verdict = judge_as(slot, setup, precision(slot));
-    if (!verdict || verdict->status != Status::pass || !verdict->sensitivity) {
-        return false;
-    }
     // It has to come closer to the result, and not just widen the budget, as kinks and constants
     // do.
-    const auto original =
-        std::find_if(verdicts.begin(), verdicts.end(),
-                     [&](const TensorResult& one) { return one.name == slot.name; });
-    if (verdict->on_kink > original->on_kink ||
-        (original->rms_relative > 0 && verdict->rms_relative > original->rms_relative / 2)) {
+    const auto original = std::ranges::find(verdicts, slot.name, &TensorResult::name);
+    const auto is_closer = [&](double error) {
+        return !(original->rms_relative > 0 && error > original->rms_relative / 2);
+    };
+    const std::optional<TensorResult> verdict =
+        judge_as(slot, setup, precision(slot), [&](const Tensor& truth) {
+            return is_closer(rms_relative(scene.run[slot], truth));
+        });
+    if (!verdict || verdict->status != Status::pass || !verdict->sensitivity ||
+        verdict->on_kink > original->on_kink || !is_closer(verdict->rms_relative)) {
         return false;
     }
     // Many setups are tried, so the chance of a match by luck has to be small.
@@ -189,10 +223,18 @@ bool Experiments::right_for(const Slot& slot, const Setup& setup) {
 }
 
 std::optional<Acceptable> Experiments::truth(const Slot& slot, const Setup& setup,
-                                             const Precision& precision, const Frame& got) {
+                                             const Precision& precision, const Frame& got,
+                                             const Promising& promising) {
     const auto draws = has_draws(setup.call) ? read_draws(setup.call, got) : std::vector<Drawn>();
     if (evaluations_left_-- <= 0 || !draws) {
         return std::nullopt;
+    }
+    if (!scene.oracle.is_precise()) {
+        Standard standard = scene.standard;
+        standard.precisions.assign(setup.call.order + 1, precision);
+        return scene.oracle.vary(
+            {scene.spec, setup.call, setup.data, standard, scene.device, got, scene.seed}, slot,
+            promising);
     }
     const Evaluation evaluation({setup.call, setup.data, *draws}, slot.order, precision,
                                 scene.standard.fused);

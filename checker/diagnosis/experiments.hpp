@@ -57,14 +57,16 @@ class Experiments {
 
     /// The verdict on what the device gave, had it been asked for `setup`, at `precision`.
     std::optional<TensorResult> judge_as(const Slot& slot, const Setup& setup,
-                                         const Precision& precision);
+                                         const Precision& precision,
+                                         const Promising& promising = {});
 
     /// Whether what the device gave is right for `setup`, by a check that is sharp enough to tell.
     bool right_for(const Slot& slot, const Setup& setup);
 
     /// The oracle's answer, with what the device drew in `got`.
     std::optional<Acceptable> truth(const Slot& slot, const Setup& setup,
-                                    const Precision& precision, const Frame& got);
+                                    const Precision& precision, const Frame& got,
+                                    const Promising& promising = {});
 
     [[nodiscard]] const Precision& precision(const Slot& slot) const {
         return scene.standard.precisions[slot.order];

@@ -124,7 +124,7 @@ std::map<Index, double> terms_of(const Failure& failure, Experiments& tries, Set
 } // namespace
 
 Clue operand_ignored(const Failure& failure, Experiments& tries) {
-    if (!tries.scene.oracle.is_precise()) {
+    if (!tries.scene.oracle.knows_truth()) {
         return upstream_has_no_effect(failure, tries);
     }
     const bool several_inputs = tries.sources(0).size() > 1;
@@ -150,6 +150,9 @@ Clue operand_ignored(const Failure& failure, Experiments& tries) {
 
 Clue attribute_misread(const Failure& failure, Experiments& tries) {
     const Call& call = tries.scene.call;
+    if (!call.definition) {
+        return std::nullopt;
+    }
     const auto right_with = [&](const std::string& name, const Value& value) {
         Case spec = tries.scene.spec;
         spec.attrs.erase(name);
@@ -259,7 +262,7 @@ Clue terms_dropped(const Failure& failure, Experiments& tries) {
 Clue overwritten(const Failure& failure, Experiments& tries) {
     const Call& call = tries.scene.call;
     if (!failure.gross() || failure.slot.order > 1 || has_draws(call) ||
-        (failure.slot.order == 0 && !call.definition->info().multilinear)) {
+        (failure.slot.order == 0 && !(call.definition && call.definition->info().multilinear))) {
         return std::nullopt;
     }
     Case spec = tries.scene.spec;

@@ -23,6 +23,9 @@ bool rounded_as(const Failure& failure, DType dtype, DType narrow) {
 
 /// A sum of like terms stops growing at a power of two, once they are below half its ulp.
 bool stalled(const Failure& failure, DType dtype) {
+    if (failure.failing.empty()) {
+        return false;
+    }
     const double level = std::abs(failure.got[failure.failing[0]]);
     int exponent = 0;
     return std::frexp(level, &exponent) == 0.5 &&

@@ -4,6 +4,7 @@
 #include "checker/diagnosis/diagnosis.hpp"
 #include "checker/examine/exact_probes.hpp"
 #include "checker/examine/reruns.hpp"
+#include "checker/examine/wider_run.hpp"
 #include "checker/run/memory_estimate.hpp"
 
 #include <fmt/core.h>
@@ -34,6 +35,26 @@ Call as_policy_asks(Call call, const Standard& standard) {
         node.call.operand_bits = call.operand_bits;
     }
     return call;
+}
+
+Standard standard_of(Device& device, Trials& trials, const Call& call,
+                     const CheckOptions& options) {
+    const auto under = [&](const Policy& declared) {
+        return standard_for(trials.spec(), call, options.policy, declared,
+                            runs_fused(device, call));
+    };
+    Standard standard = under(device.info().policy);
+    if (call.definition || !is_wider(DType::fp32, call.dtype) || !trials[0].oracle().finds_tier()) {
+        return standard;
+    }
+    Policy lenient = device.info().policy;
+    lenient.rules.push_back({.tier = Tier::eager});
+    const std::vector<Precision> precisions = under(lenient).precisions;
+    for (std::size_t order = 0; order < precisions.size(); ++order) {
+        standard.tier_is_assumed.at(order) = precisions[order] != standard.precisions[order];
+    }
+    standard.precisions = precisions;
+    return standard;
 }
 
 /// Lists what the call asks for. An output that is optional is asked for only if it came.
@@ -82,8 +103,7 @@ void redraw_weak_checks(const Sitting& sitting, Trials& trials, Dossier& dossier
 } // namespace
 
 void examine(Device& device, Trials& trials, const CheckOptions& options, Dossier& dossier) {
-    const Standard standard = standard_for(trials.spec(), trials.call(), options.policy,
-                                           device.info().policy, runs_fused(device, trials.call()));
+    const Standard standard = standard_of(device, trials, trials.call(), options);
     const Call asked = as_policy_asks(trials.call(), standard);
     const Support support = support_for(device, asked);
     Execution first;
@@ -113,6 +133,12 @@ void examine(Device& device, Trials& trials, const CheckOptions& options, Dossie
     }
     append(evidence, reruns.run(has_fault(evidence)));
     dossier.repeatable = reruns.repeatable();
+    if (trial.oracle().finds_tier()) {
+        const auto standard_in = [&](const Call& it) {
+            return standard_of(device, trials, it, options);
+        };
+        append(evidence, run_wider(sitting, conclude(dossier).tensors, standard_in, options));
+    }
     if (options.diagnose && has_fault(evidence)) {
         const auto judge = [&](const Execution& run, const Call& varied) {
             Dossier other{.tensors = dossier.tensors,

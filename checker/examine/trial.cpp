@@ -29,6 +29,12 @@ double failing_share(const Record& found, const Slot& slot) {
     return static_cast<double>(failed) / static_cast<double>(element_count(slot.shape));
 }
 
+void drop_those_about(std::span<const Slot> slots, Record& found) {
+    std::erase_if(found, [slots](const Evidence& it) {
+        return std::ranges::count(slots, it.tensor, &Slot::name) > 0;
+    });
+}
+
 } // namespace
 
 Trial::Trial(const Case& spec, const Call& call, const MakeOracle& make_oracle, std::uint64_t seed,
@@ -36,7 +42,14 @@ Trial::Trial(const Case& spec, const Call& call, const MakeOracle& make_oracle, 
     : spec_(&spec), draw_(draw),
       stream_(substream(
           substream(substream(substream(stable_hash(spec.id), spec.seed), seed), draw), "probes")),
-      data_(draw_data(spec, call, seed, draw)), oracle_(make_oracle(call)) {}
+      data_(draw_data(spec, call, seed, draw)), make_oracle_(make_oracle),
+      oracle_(make_oracle(call)) {}
+
+Trial::Trial(const Trial& other, const Call& call, Data data)
+    : spec_(other.spec_), draw_(other.draw_), stream_(other.stream_), data_(std::move(data)),
+      make_oracle_(other.make_oracle_), oracle_(make_oracle_(call)) {}
+
+Trial Trial::varied(const Call& call, Data data) const { return {*this, call, std::move(data)}; }
 
 Sums Trial::sums_of(const Acceptable& tensor, DType working) const {
     const Lineage& lineage = tensor.lineage;
@@ -80,14 +93,47 @@ Record Trial::judge_pass(Question question, int order, std::vector<Slot> open) c
             return !has_fault(found, slot.name) ||
                    !oracle_->would_try_harder(question, failing_share(found, slot));
         });
-        std::erase_if(found, [&](const Evidence& it) {
-            return std::ranges::count(open, it.tensor, &Slot::name) > 0;
-        });
+        drop_those_about(open, found);
         append(settled, std::move(found));
         if (open.empty()) {
             return settled;
         }
     }
+}
+
+Record Trial::judge_by_tiers(Question question, int order) const {
+    const Precision& limit = question.standard.precisions[order];
+    const bool has_tiers = !limit.tolerance && is_wider(limit.accumulator, question.call.dtype) &&
+                           is_wider(DType::fp32, question.call.dtype);
+    std::vector<Slot> open = slots_of_order(question.call, order);
+    Record settled;
+    for (const Tier tier : {Tier::strict, Tier::saved, Tier::eager, Tier::split}) {
+        const bool is_last = !has_tiers || tier == limit.tier;
+        question.tier = is_last ? std::nullopt : std::optional(tier);
+        Record found = judge_pass(question, order, open);
+        std::erase_if(open,
+                      [&](const Slot& slot) { return is_last || !has_fault(found, slot.name); });
+        drop_those_about(open, found);
+        for (Evidence& it : found) {
+            if (it.precision) {
+                it.precision = limit;
+                it.tier_needed = has_tiers ? std::optional(tier) : std::nullopt;
+            }
+        }
+        append(settled, std::move(found));
+        if (open.empty()) {
+            break;
+        }
+    }
+    if (const std::string caveat = oracle_->caveat(); !caveat.empty()) {
+        for (Evidence& it : settled) {
+            if (it.kind == Evidence::Kind::fault) {
+                it.kind = Evidence::Kind::doubt;
+                it.message += ", but " + caveat;
+            }
+        }
+    }
+    return settled;
 }
 
 Record Trial::judge(const Execution& run, const Call& call, const Standard& standard,
@@ -96,7 +142,9 @@ Record Trial::judge(const Execution& run, const Call& call, const Standard& stan
     const Question asked = question(ran, standard, device, run.frame);
     Record record;
     for (int order = 0; order <= run.order; ++order) {
-        append(record, judge_pass(asked, order, slots_of_order(ran, order)));
+        append(record, oracle_->finds_tier()
+                           ? judge_by_tiers(asked, order)
+                           : judge_pass(asked, order, slots_of_order(ran, order)));
         if (!keeps && !has_fault(record)) {
             oracle_->forget(order);
         }

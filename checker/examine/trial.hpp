@@ -14,6 +14,9 @@ class Trial {
     Trial(const Case& spec, const Call& call, const MakeOracle& make_oracle, std::uint64_t seed,
           int draw);
 
+    /// The same case and draw, for another call on other data.
+    [[nodiscard]] Trial varied(const Call& call, Data data) const;
+
     [[nodiscard]] const Data& data() const { return data_; }
     [[nodiscard]] OracleInterface& oracle() const { return *oracle_; }
 
@@ -31,17 +34,22 @@ class Trial {
                                Device* device, bool keeps = true) const;
 
   private:
+    Trial(const Trial& other, const Call& call, Data data);
+
     [[nodiscard]] Sums sums_of(const Acceptable& tensor, DType working) const;
     /// What the rules say of the `open` tensors of a pass, by one answer of the oracle.
     [[nodiscard]] Record apply(const Question& question, int order,
                                std::span<const Slot> open) const;
     /// The same, at a greater effort for as long as that could acquit a tensor.
     [[nodiscard]] Record judge_pass(Question question, int order, std::vector<Slot> open) const;
+    /// The same, for each tensor at the strictest tier at which it has no fault.
+    [[nodiscard]] Record judge_by_tiers(Question question, int order) const;
 
     const Case* spec_;
     int draw_;
     std::uint64_t stream_;
     Data data_;
+    MakeOracle make_oracle_;
     std::unique_ptr<OracleInterface> oracle_;
 };
 

@@ -10,7 +10,7 @@ namespace gradcheck::exploring {
 
 Result Subject::check(const Case& spec, Care care) const {
     const CheckOptions options{.oracle = oracle, .diagnose = care == Care::diagnosed};
-    return check_by({own_oracle, care != Care::unconfirmed}, spec, spec.dtypes[0],
+    return check_by({.confirms = care != Care::unconfirmed}, spec, spec.dtypes[0],
                     std::array{&device}, options)[0];
 }
 

@@ -12,7 +12,6 @@ namespace gradcheck::exploring {
 struct Subject {
     Device& device;
     Oracle oracle = Oracle::precise;
-    MakeOracle own_oracle; ///< If set, it takes the place of finite differences.
     std::function<bool()> interrupted;
 
     enum class Care : std::uint8_t { unconfirmed, confirmed, diagnosed };

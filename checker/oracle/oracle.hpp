@@ -27,7 +27,11 @@ struct Question {
     std::uint64_t seed;
     /// From 0. An oracle that samples starts with few shadows, and takes more for a greater effort.
     int effort = 0;
+    std::optional<Tier> tier; ///< A stricter one than the standard's, which is being tried first.
 };
+
+/// Whether a variation whose true values are these is worth the cost of its budget.
+using Promising = std::function<bool(const Tensor& truth)>;
 
 /// Says what is acceptable. One serves one set of data, for any number of runs and devices.
 class OracleInterface {
@@ -53,8 +57,27 @@ class OracleInterface {
     /// Frees what it holds of the orders up to this one.
     virtual void forget(int /*order*/) {}
 
-    /// Whether it can say what any variation of the case would give, as a diagnosis asks.
+    /// Whether its budgets are derived from the op's own formulas.
     [[nodiscard]] virtual bool is_precise() const { return false; }
+
+    /// Whether it tries each tier in turn, by default up to eager, to say which one a kernel needs.
+    [[nodiscard]] virtual bool finds_tier() const { return false; }
+
+    /// If not empty, why what it has said is not sure enough to fail a kernel.
+    [[nodiscard]] virtual std::string caveat() const { return {}; }
+
+    /// What another call, other data or another standard would give, as a diagnosis asks. None if
+    /// it cannot say.
+    virtual std::optional<Acceptable> vary(const Question& /*question*/, const Slot& /*slot*/,
+                                           const Promising& /*promising*/) {
+        return std::nullopt;
+    }
+
+    /// What that costs, in elements, if the call's size does not show it.
+    [[nodiscard]] virtual double work_of_variation() const { return 0; }
+
+    /// Whether it gives every element's true value, and can `vary`.
+    [[nodiscard]] bool knows_truth() const { return is_precise() || finds_tier(); }
 };
 
 /// `call` has the highest order that any question will have.

@@ -2,12 +2,16 @@
 
 #include <gradcheck/case.hpp>
 
+#include <array>
+
 namespace gradcheck {
 
 /// How one device is held to an oracle.
 struct Standard {
     std::vector<Precision> precisions; ///< By order.
     bool fused = false;                ///< It runs a graph as one kernel.
+    /// By order: no policy names a tier, and this is the loosest that an oracle tries unasked.
+    std::array<bool, 3> tier_is_assumed{};
 };
 
 /// The precision in force for each order: the case's tolerance, then `policy`, then `declared`. A

@@ -60,6 +60,9 @@ struct Obstacle {
     bool inherent = false; ///< No data would help: the tensor is unsupported, not inconclusive.
 };
 
+/// No Acceptable::noise_limit is below this.
+inline constexpr double least_noise_limit = 1.5;
+
 /// One tensor. It has bounds, or a probe, or an obstacle.
 struct Acceptable {
     Slot slot;
@@ -74,6 +77,11 @@ struct Acceptable {
     std::optional<Obstacle> obstacle;
     /// Whatever the precision says of the working dtype.
     bool keeps_subnormals = false;
+    /// The rms of error over deviation that a right kernel stays under. Unset: nothing is known.
+    std::function<double()> noise_limit;
+    /// Whether it may have passed through 16 bits, though no shadow has. Unset: from the eager tier
+    /// on.
+    std::optional<bool> may_be_narrow;
 
     [[nodiscard]] bool has_bounds() const { return !probe && !obstacle; }
 };
@@ -125,6 +133,7 @@ struct Expectation {
     std::vector<Drawn> draws; ///< What the device drew, on which the tensors are conditional.
     std::function<Ties()> ties;
     std::optional<Shadows> shadows;
+    std::vector<std::string> omissions; ///< What this data leaves unchecked.
 };
 
 } // namespace gradcheck

@@ -77,6 +77,9 @@ void fill_in(const View& sources, TensorResult& result) {
     result.sharp = power.sharp;
     for (const Evidence* it : sources) {
         result.precision = it->precision.value_or(result.precision);
+        if (it->tier_needed && result.status != Status::fail) {
+            result.tier_needed = it->tier_needed;
+        }
     }
     const Sums sums = first(&Evidence::sums);
     result.longest_sum = sums.longest;

@@ -5,8 +5,9 @@
 namespace gradcheck {
 
 std::string_view name(Rule rule) {
-    constexpr std::array names{"non_finite", "element", "bias",   "exact_probe", "tie",   "draw",
-                               "direction",  "width",   "memory", "strides",     "repeat"};
+    constexpr std::array names{"non_finite", "element", "bias",      "noise", "exact_probe",
+                               "tie",        "draw",    "direction", "width", "wider_run",
+                               "memory",     "strides", "repeat"};
     return names.at(static_cast<std::size_t>(rule));
 }
 

@@ -8,11 +8,13 @@ enum class Rule : std::uint8_t {
     non_finite,
     element,
     bias,
+    noise,
     exact_probe,
     tie,
     draw,
     direction,
     width,
+    wider_run,
     memory,
     strides,
     repeat,
@@ -76,6 +78,7 @@ struct Evidence {
     std::optional<Power> power;
     std::optional<Sums> sums;
     std::optional<Precision> precision; ///< If the oracle did not use the one that was asked for.
+    std::optional<Tier> tier_needed;
     std::optional<Finding> finding;
     std::string output; ///< Of a crash.
 };

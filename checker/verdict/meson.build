@@ -7,6 +7,7 @@ sources += files(
   'rules/draw.cpp',
   'rules/hidden_ties.cpp',
   'rules/memory.cpp',
+  'rules/noise.cpp',
   'rules/non_finite.cpp',
   'rules/ties.cpp',
   'rules/width.cpp',

@@ -18,6 +18,9 @@ Record judge_tensor(const Acceptable& acceptable, const Tensor& got, std::uint64
         return differences_rule(acceptable, seed);
     }
     Record found = element_rule(acceptable, got);
+    if (!has_fault(found)) {
+        append(found, noise_rule(acceptable, found.front().accuracy.value()));
+    }
     append(found, power_rule(acceptable, has_fault(found) ? nullptr : of_whole_rows));
     return found;
 }
@@ -50,6 +53,11 @@ Record apply_rules(const Expectation& expected, const Frame& got, std::uint64_t 
     }
     append(found, width_rule(expected, standing));
     append(found, bias_rule(expected, standing));
+    for (const std::string& omission : expected.omissions) {
+        if (const Slot& first = expected.tensors.front().slot; got[first]) {
+            found.push_back({Evidence::Kind::omission, first.name, omission});
+        }
+    }
     return found;
 }
 

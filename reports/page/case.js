@@ -77,7 +77,8 @@ function tensorView(tensor, working) {
   ];
   const remarks = [
     `Order ${tensor.order}`,
-    tensor.oracle && (tensor.oracle === "estimated" ? "estimated budget" : `${tensor.oracle} oracle`),
+    tensor.oracle && `${tensor.oracle} oracle`,
+    tensor.tier_needed && `needs tier ${tensor.tier_needed}`,
     tensor.rule && `failed by the ${tensor.rule} rule`,
     tensor.sharp > 0 && `${counted(tensor.sharp, "element")} judged sharply`,
     tensor.on_kink && `${counted(tensor.on_kink, "element")} on a kink`,

@@ -3,7 +3,6 @@
 #include "base/core/text.hpp"
 #include "checker/checking.hpp"
 #include "checker/explore/subject.hpp"
-#include "checker/oracle/estimated/estimated.hpp"
 #include "devices/isolation/isolation.hpp"
 #include "devices/open.hpp"
 #include "ops/common/op_names.hpp"
@@ -95,25 +94,10 @@ Case case_from(const Json& request, bool drawn) {
     return spec;
 }
 
-/// None unless the request has a reference.
-MakeOracle oracle_from(const Json& request, Callback callback) {
-    if (!request["reference"]) {
-        return {};
-    }
-    const auto plain = [callback](Call call, const Frame& data, const Injection& injection) {
-        CallbackDevice reference(callback, "reference");
-        call.dtype = DType::fp64;
-        for (auto* operands : {&call.inputs, &call.outputs}) {
-            for (Operand& operand : *operands) {
-                operand.dtype = is_floating(operand.dtype) ? DType::fp64 : operand.dtype;
-            }
-        }
-        call.attrs = {{"seed", injection.seed >> 33U},        {"storage", injection.storage},
-                      {"accumulator", injection.accumulator}, {"operands", injection.operands},
-                      {"library", injection.library},         {"underflow", injection.underflow}};
-        return execute(reference, call, data);
-    };
-    return [plain](const Call&) { return estimated_oracle(plain); };
+/// As a report names it. A plain function gives every true value, as the catalogue does.
+CheckOptions options_of(const Json& request) {
+    const bool has_truth = request["reference"] || find_op(request["op"].get<std::string>());
+    return {.oracle = has_truth ? Oracle::precise : Oracle::fd};
 }
 
 Json json_of(Result result, const Case& spec, const CheckOptions& options) {
@@ -124,13 +108,12 @@ Json json_of(Result result, const Case& spec, const CheckOptions& options) {
 }
 
 Json check_function(const Json& request, Callback callback) {
-    CallbackDevice device(callback, "device");
+    CallbackDevice device(callback);
     const Case spec = case_from(request, false);
     const Case other = case_from(request, true);
     const bool catalogued = find_op(spec.op) != nullptr;
     bool drawn = false;
     const Method method{
-        .own_oracle = oracle_from(request, callback),
         .further = catalogued ? &other : nullptr,
         .on_further_failure = [&drawn] { drawn = true; },
         .left_out =
@@ -139,23 +122,21 @@ Json check_function(const Json& request, Callback callback) {
             }};
     const Result result =
         check_by(method, spec, spec.dtypes.front(), std::array<Device*, 1>{&device}, {})[0];
-    Json reply = json_of(result, drawn ? other : spec,
-                         {.oracle = catalogued ? Oracle::precise : Oracle::fd});
+    Json reply = json_of(result, drawn ? other : spec, options_of(request));
     reply["drawn"] = drawn;
     return reply;
 }
 
 Json explore_function(const Json& request, Callback callback) {
-    CallbackDevice device(callback, "device");
+    CallbackDevice device(callback);
     const Case example = case_from(request, false);
     const Exploration found =
-        exploring::explore(exploring::source_like(example),
-                           {.device = device, .own_oracle = oracle_from(request, callback)},
+        exploring::explore(exploring::source_like(example), {.device = device},
                            {.checking = {.seed = example.seed},
                             .dtypes = example.dtypes,
                             .count = request["count"],
                             .seconds = request["seconds"]});
-    const CheckOptions options{.oracle = find_op(example.op) ? Oracle::precise : Oracle::fd};
+    const CheckOptions options = options_of(request);
     Json failures = Json::array();
     std::vector<Result> all = found.others;
     for (const Failure& failure : found.failures) {
@@ -204,8 +185,7 @@ const Suite& suite_for(const Json& request, Callback callback) {
         if (!device && key["device"].is_string()) {
             device = open_device(key["device"], {.python = key["python"]});
         }
-        const auto ops =
-            device ? device->info().ops : CallbackDevice(callback, "device").info().ops;
+        const auto ops = device ? device->info().ops : CallbackDevice(callback).info().ops;
         const auto cases = load_specs(key["paths"].get<std::vector<std::string>>(), ops);
         if (cases.empty()) {
             throw Error("nothing to check: the specs have no case");
@@ -235,7 +215,7 @@ Json run_case(const Json& request, Callback callback) {
         return Json::array({json_of(check_refusal(spec), spec, options)});
     }
     const std::shared_ptr<Device> device =
-        suite.isolated ? suite.isolated : std::make_shared<CallbackDevice>(callback, "device");
+        suite.isolated ? suite.isolated : std::make_shared<CallbackDevice>(callback);
     Json results = Json::array();
     for (const Json& word : request["dtypes"]) {
         const DType dtype = dtype_from(word);
@@ -269,8 +249,7 @@ const std::map<std::string, Command> commands{
      }},
     {"serve",
      [](const Json&, Callback callback) {
-         return Json(
-             serve_device([=] { return std::make_shared<CallbackDevice>(callback, "device"); }));
+         return Json(serve_device([=] { return std::make_shared<CallbackDevice>(callback); }));
      }},
 };
 

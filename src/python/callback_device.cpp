@@ -3,6 +3,7 @@
 #include "base/core/call_fields.hpp"
 #include "base/core/frame_lists.hpp"
 #include "ops/common/op_names.hpp"
+#include "python/callback_recording.hpp"
 
 #include <gradcheck/case.hpp>
 #include <gradcheck/op.hpp>
@@ -81,26 +82,6 @@ struct ToJson {
     }
 };
 
-/// Its fields, and as `defaults` the attributes that have their default values. All are copies,
-/// which Python may keep.
-Json json_of(const Call& call) {
-    Json record = ToJson::of(call);
-    Json& defaults = record["defaults"] = Json::array();
-    for (const auto& [key, value] : call.attrs) {
-        if (call.definition && is_default(call, key)) {
-            defaults.push_back(key);
-        }
-    }
-    return record;
-}
-
-/// A `Buffer` of _calls.py. The frame owns the elements, and lends them until `run` returns.
-Json json_of(const Tensor& tensor) {
-    return tensor ? Json::array({reinterpret_cast<std::uintptr_t>(tensor.data()),
-                                 name(tensor.dtype()), tensor.shape(), tensor.strides()})
-                  : Json();
-}
-
 class CallbackKernel final : public Kernel {
   public:
     CallbackKernel(const CallbackDevice& device, const Call& call)
@@ -114,15 +95,8 @@ class CallbackKernel final : public Kernel {
     }
 
     void run(int pass, Frame& frame) override {
-        Json lists = Json::array();
-        for (const FrameList& list : frame_lists) {
-            Json& tensors = lists.emplace_back(Json::array());
-            for (const Tensor& tensor : frame.*list.tensors) {
-                tensors.push_back(json_of(tensor));
-            }
-        }
-        const Json left_out = device_.send(
-            "run", {{"kernel", number_}, {"order", pass}, {"lists", std::move(lists)}});
+        const Json left_out =
+            device_.send("run", {{"kernel", number_}, {"order", pass}, {"lists", json_of(frame)}});
         for (const Json& position : left_out) {
             frame.outputs.at(position) = {};
         }
@@ -134,6 +108,36 @@ class CallbackKernel final : public Kernel {
 };
 
 } // namespace
+
+Json json_of(const Call& call) {
+    Json record = ToJson::of(call);
+    Json& defaults = record["defaults"] = Json::array();
+    for (const auto& [key, value] : call.attrs) {
+        if (call.definition && is_default(call, key)) {
+            defaults.push_back(key);
+        }
+    }
+    return record;
+}
+
+Json json_of(const Tensors& tensors) {
+    Json buffers = Json::array();
+    for (const Tensor& tensor : tensors) {
+        buffers.push_back(
+            tensor ? Json::array({reinterpret_cast<std::uintptr_t>(tensor.data()),
+                                  name(tensor.dtype()), tensor.shape(), tensor.strides()})
+                   : Json());
+    }
+    return buffers;
+}
+
+Json json_of(const Frame& frame) {
+    Json lists = Json::array();
+    for (const FrameList& list : frame_lists) {
+        lists.push_back(json_of(frame.*list.tensors));
+    }
+    return lists;
+}
 
 Json ask(Callback callback, const Json& request) {
     const char* text =
@@ -190,8 +194,7 @@ Tensor tensor_from(const Json& json) {
     return tensor;
 }
 
-CallbackDevice::CallbackDevice(Callback callback, std::string role)
-    : callback_(callback), role_(std::move(role)) {
+CallbackDevice::CallbackDevice(Callback callback) : callback_(callback) {
     const Json info = send("info", Json::object());
     info_ = {.name = info["name"],
              .description = info["description"],
@@ -201,8 +204,7 @@ CallbackDevice::CallbackDevice(Callback callback, std::string role)
 }
 
 Json CallbackDevice::send(const char* method, Json arguments) const {
-    return ask(callback_,
-               {{"role", role_}, {"method", method}, {"arguments", std::move(arguments)}});
+    return ask(callback_, {{"method", method}, {"arguments", std::move(arguments)}});
 }
 
 Support CallbackDevice::supports(const Call& call) {
@@ -219,6 +221,14 @@ std::unique_ptr<Kernel> CallbackDevice::prepare(const Call& call) {
 
 std::vector<Shape> CallbackDevice::output_shapes(const Call& call) {
     return send("output_shapes", {{"call", json_of(call)}});
+}
+
+bool CallbackDevice::has_reference(const Call& call) {
+    return send("has_reference", {{"call", json_of(call)}});
+}
+
+std::unique_ptr<Recording> CallbackDevice::record(const Call& call, const Frame& data) {
+    return callback_recording(*this, call, data);
 }
 
 } // namespace gradcheck::python

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <gradcheck/device.hpp>
+#include "base/core/recording.hpp"
 
 #include <nlohmann/json.hpp>
 
@@ -31,21 +31,32 @@ Policy policy_from(const Json& policy);
 /// A copy, which the library owns, of the contiguous buffer of Python's that `json` describes.
 Tensor tensor_from(const Json& json);
 
-/// A device whose methods are in Python. `role` tells it from others behind the same callback.
-class CallbackDevice final : public Device {
+/// Its fields, and as `defaults` the attributes that have their default values. All are copies,
+/// which Python may keep.
+Json json_of(const Call& call);
+
+/// `Buffer`s of _calls.py, whose elements are lent until the request has its reply.
+Json json_of(const Tensors& tensors);
+
+/// A `Frame` of _calls.py, lent likewise.
+Json json_of(const Frame& frame);
+
+/// A device whose methods are in Python.
+class CallbackDevice final : public Device, public References {
   public:
-    CallbackDevice(Callback callback, std::string role);
+    explicit CallbackDevice(Callback callback);
 
     [[nodiscard]] const DeviceInfo& info() const override { return info_; }
     [[nodiscard]] Support supports(const Call& call) override;
     [[nodiscard]] std::unique_ptr<Kernel> prepare(const Call& call) override;
     [[nodiscard]] std::vector<Shape> output_shapes(const Call& call) override;
+    [[nodiscard]] bool has_reference(const Call& call) override;
+    [[nodiscard]] std::unique_ptr<Recording> record(const Call& call, const Frame& data) override;
 
     Json send(const char* method, Json arguments) const;
 
   private:
     Callback callback_; ///< Python owns it, and frees it when its command returns.
-    std::string role_;
     DeviceInfo info_;
 };
 

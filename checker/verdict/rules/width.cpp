@@ -15,6 +15,19 @@ bool fits(DType dtype, double value) {
     return !is_finite(value) || round_to(dtype, value) == value;
 }
 
+bool is_narrow_in_a_shadow(const Shadows& shadows, std::size_t tensor) {
+    for (int n = 0; n < shadows.aligned; ++n) {
+        const std::vector<Acceptable> shadow = shadows.run(n);
+        if (std::ranges::all_of(shadow[tensor].bounds.value, [](double value) {
+                const double stored = round_to(DType::fp32, value);
+                return fits(DType::bf16, stored) || fits(DType::fp16, stored);
+            })) {
+            return true;
+        }
+    }
+    return false;
+}
+
 } // namespace
 
 std::optional<DType> narrow_dtype_of(const Tensor& got) {
@@ -42,24 +55,15 @@ Record width_rule(const Expectation& expected, const Frame& got) {
     for (std::size_t t = 0; t < expected.tensors.size(); ++t) {
         const Acceptable& tensor = expected.tensors[t];
         const Tensor& values = got[tensor.slot];
-        const auto narrow =
-            values && !tensor.precision.tolerance && tensor.precision.tier < Tier::eager
-                ? narrow_dtype_of(values)
-                : std::nullopt;
+        const bool applies = values && tensor.has_bounds() && !tensor.precision.tolerance &&
+                             !tensor.may_be_narrow.value_or(tensor.precision.tier >= Tier::eager);
+        const auto narrow = applies ? narrow_dtype_of(values) : std::nullopt;
         if (!narrow) {
             continue;
         }
         // Only where the result is not simply right to fp32 does it show anything.
         Evidence coarse = element_rule(expected.shadows->remainder()[t], values).front();
-        bool spared = coarse.kind != Evidence::Kind::fault;
-        for (int n = 0; n < expected.shadows->aligned && !spared; ++n) {
-            const std::vector<Acceptable> shadow = expected.shadows->run(n);
-            spared = std::ranges::all_of(shadow[t].bounds.value, [&](double value) {
-                const double stored = round_to(DType::fp32, value);
-                return fits(DType::bf16, stored) || fits(DType::fp16, stored);
-            });
-        }
-        if (!spared) {
+        if (coarse.kind == Evidence::Kind::fault && !is_narrow_in_a_shadow(*expected.shadows, t)) {
             found.push_back({.kind = Evidence::Kind::fault,
                              .tensor = tensor.slot.name,
                              .message = fmt::format("it is {}, but holds only the digits of {}",

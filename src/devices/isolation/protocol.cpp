@@ -10,8 +10,8 @@ namespace gradcheck::isolation {
 namespace {
 
 struct Header {
-    std::uint32_t mark = protocol_mark;
-    std::uint32_t size = 0;
+    std::uint64_t mark = protocol_mark;
+    std::uint64_t size = 0;
 };
 
 /// Repeats send or recv until all the bytes have crossed.
@@ -36,7 +36,7 @@ bool receive_all(int channel, void* data, std::size_t size) {
 } // namespace
 
 bool Message::send(int channel) const {
-    const Header header{.size = static_cast<std::uint32_t>(bytes_.size())};
+    const Header header{.size = bytes_.size()};
     const std::string all =
         std::string(reinterpret_cast<const char*>(&header), sizeof header) + bytes_;
     return move_all(all.size(), [&](std::size_t done, std::size_t left) {
@@ -130,6 +130,24 @@ void Message::field(std::shared_ptr<const Op>& definition) {
     }
 }
 
+/// With its elements, in row-major order.
+void Message::field(Tensor& tensor) {
+    if (length(tensor ? 1 : 0) == 0) {
+        return;
+    }
+    DType dtype = tensor.dtype();
+    Shape shape = tensor.shape();
+    transfer(dtype, shape);
+    const std::size_t bytes = length(element_count(shape) * byte_size(dtype));
+    if (cursor_) {
+        tensor = Tensor(dtype, shape);
+    }
+    if (bytes != tensor.size() * byte_size(dtype)) {
+        throw Garbled{};
+    }
+    raw(tensor.contiguous().data(), bytes);
+}
+
 // Structured bindings, so that a field added to one of these structs fails to compile until it
 // crosses too.
 
@@ -159,6 +177,35 @@ void Message::field(DeviceInfo& info) {
 void Message::field(SharedTensor& tensor) {
     auto& [list, position, dtype, shape, strides, offset, capacity, file_offset] = tensor;
     transfer(list, position, dtype, shape, strides, offset, capacity, file_offset);
+}
+
+void Message::field(Precision& precision) {
+    auto& [tier, accumulator, truncate_every, operand_bits, flush_to_zero, flush_inputs,
+           library_error, exact_probes, tolerance, fp8_overflow, kinks] = precision;
+    transfer(tier, accumulator, truncate_every, operand_bits, flush_to_zero, flush_inputs,
+             library_error, exact_probes, tolerance, fp8_overflow, kinks);
+}
+
+void Message::field(Replay& replay) {
+    auto& [kind, latitude, seed, number] = replay;
+    auto& [precision, stores, narrows_results] = latitude;
+    transfer(kind, precision, stores, narrows_results, seed, number);
+}
+
+void Message::field(Provenance& provenance) {
+    auto& [longest_sum, fewest_sums, computed, stores, narrowed] = provenance;
+    transfer(longest_sum, fewest_sums, computed, stores, narrowed);
+}
+
+void Message::field(Outline& outline) {
+    auto& [order, reason, lost, caveat, chooses, overflows, work, untaken, results, truth] =
+        outline;
+    transfer(order, reason, lost, caveat, chooses, overflows, work, untaken, results, truth);
+}
+
+void Message::field(Replayed& replayed) {
+    auto& [results, sums_choices] = replayed;
+    transfer(results, sums_choices);
 }
 
 } // namespace gradcheck::isolation

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/core/call_fields.hpp"
+#include "base/core/recording.hpp"
 
 #include <gradcheck/device.hpp>
 
@@ -31,6 +32,10 @@ enum class Request : std::uint8_t {
     prepare,       ///< Kernel number, Call -> nothing.
     run,           ///< Kernel number, pass, SharedTensors -> those that were left out.
     close,         ///< Kernel number -> nothing.
+    has_reference, ///< Call -> bool.
+    record,        ///< Recording number, Call, the three lists that passes read -> Outline.
+    replay,        ///< Recording number, Replay -> Replayed.
+    forget,        ///< Recording number -> nothing.
 };
 
 /// Starts a reply. After any but `done` come the exception's message and output.
@@ -91,6 +96,12 @@ class Message {
         }
     }
 
+    template <class T, std::size_t Size> void field(std::array<T, Size>& list) {
+        for (T& item : list) {
+            field(item);
+        }
+    }
+
     template <class T> void field(std::optional<T>& maybe) {
         if (length(maybe ? 1 : 0) != 0) {
             field(maybe ? *maybe : maybe.emplace());
@@ -111,6 +122,12 @@ class Message {
     void field(PolicyRule& rule);
     void field(DeviceInfo& info);
     void field(SharedTensor& tensor);
+    void field(Tensor& tensor);
+    void field(Precision& precision);
+    void field(Replay& replay);
+    void field(Provenance& provenance);
+    void field(Outline& outline);
+    void field(Replayed& replayed);
 
     std::string bytes_;
     std::optional<std::size_t> cursor_; ///< Set in a received message.

@@ -83,7 +83,14 @@ class Server {
         if (kind == Request::output_shapes) {
             return Message::of(Outcome::done, device_->output_shapes(request.take<Call>()));
         }
+        if (kind == Request::has_reference) {
+            return Message::of(Outcome::done,
+                               references_for(*device_, request.take<Call>()) != nullptr);
+        }
         const auto number = request.take<std::uint64_t>();
+        if (kind >= Request::record) {
+            return about_recording(kind, number, request);
+        }
         if (kind == Request::run) {
             const int pass = request.take<int>();
             const auto shared = request.take<std::vector<SharedTensor>>();
@@ -98,8 +105,25 @@ class Server {
     }
 
   private:
+    Message about_recording(Request kind, std::uint64_t number, Message& request) {
+        if (kind == Request::replay) {
+            return Message::of(Outcome::done,
+                               recordings_.at(number)->replay(request.take<Replay>()));
+        }
+        if (kind == Request::forget) {
+            recordings_.erase(number);
+            return Message::of(Outcome::done);
+        }
+        const auto call = request.take<Call>();
+        Frame data;
+        request.transfer(data.inputs, data.grad_outputs, data.directions);
+        recordings_[number] = dynamic_cast<References&>(*device_).record(call, data);
+        return Message::of(Outcome::done, recordings_[number]->outline());
+    }
+
     std::shared_ptr<Device> device_;
     std::map<std::uint64_t, ServedKernel> kernels_;
+    std::map<std::uint64_t, std::unique_ptr<Recording>> recordings_;
 };
 
 /// Sends what `work` returns, or what it throws. False if the supervisor has gone.

@@ -188,7 +188,60 @@ class RemoteKernel final : public Kernel {
     bool closed_ = false;
 };
 
-class RemoteDevice final : public Device {
+/// Made again in another worker if its own has died, as of a kernel's crash.
+class RemoteRecording final : public Recording {
+  public:
+    RemoteRecording(std::shared_ptr<Pool> pool, Call call, Frame data)
+        : pool_(std::move(pool)), call_(std::move(call)), data_(std::move(data)),
+          outline_(record()) {}
+
+    RemoteRecording(const RemoteRecording&) = delete;
+    RemoteRecording& operator=(const RemoteRecording&) = delete;
+
+    ~RemoteRecording() override {
+        try {
+            const std::scoped_lock lock(worker_->mutex);
+            worker_->ask(Message::of(Request::forget, number_), "releasing the reference");
+        } catch (...) { // NOLINT(bugprone-empty-catch): no result is left to fail.
+        }
+    }
+
+    [[nodiscard]] const Outline& outline() const override { return outline_; }
+
+    Replayed replay(const Replay& replay) override {
+        if (!is_alive()) {
+            record();
+        }
+        const std::scoped_lock lock(worker_->mutex);
+        return worker_->ask<Replayed>(Message::of(Request::replay, number_, replay),
+                                      "a run of the reference");
+    }
+
+  private:
+    [[nodiscard]] bool is_alive() const {
+        const std::scoped_lock lock(worker_->mutex);
+        return worker_->is_alive();
+    }
+
+    Outline record() {
+        worker_ = pool_->borrow();
+        const std::scoped_lock lock(worker_->mutex);
+        return worker_->ask<Outline>(Message::of(Request::record, number_, call_, data_.inputs,
+                                                 data_.grad_outputs, data_.directions),
+                                     "the reference");
+    }
+
+    static inline std::atomic<std::uint64_t> recordings_made = 0;
+
+    std::shared_ptr<Pool> pool_;
+    Call call_;
+    Frame data_;
+    std::shared_ptr<Worker> worker_;
+    std::uint64_t number_ = recordings_made++;
+    Outline outline_;
+};
+
+class RemoteDevice final : public Device, public References {
   public:
     explicit RemoteDevice(WorkerCommand command)
         : pool_(std::make_shared<Pool>(std::move(command))) {}
@@ -205,6 +258,14 @@ class RemoteDevice final : public Device {
 
     std::unique_ptr<Kernel> prepare(const Call& call) override {
         return std::make_unique<RemoteKernel>(pool_->borrow(), call);
+    }
+
+    bool has_reference(const Call& call) override {
+        return query<bool>(Request::has_reference, call, "the query for a reference");
+    }
+
+    std::unique_ptr<Recording> record(const Call& call, const Frame& data) override {
+        return std::make_unique<RemoteRecording>(pool_, call, data);
     }
 
   private:

@@ -118,6 +118,10 @@ class Frame(NamedTuple):
     #: Lent to be written by the double backward.
     jvps: list[Buffer | None]
 
+    @classmethod
+    def parse(cls, lists: list[list[Any]]) -> Frame:
+        return cls(*([one and Buffer(*one) for one in buffers] for buffers in lists))
+
 
 def _declared(kind: Any, record: dict[str, Any]) -> dict[str, Any]:
     """Of all the fields in src/base/core/call_fields.hpp, those that the class declares."""

@@ -16,6 +16,7 @@ from ._calls import FLOATING, FP8, FRAMEWORK_NAMES, WORKING, Call, Frame, alloca
 from ._frameworks import Framework, Tensor
 from ._native import Crash, Unsupported
 from ._policy import Policy, policy_json
+from ._reference.recordings import Reference
 from ._server import Kernel, Server
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -33,6 +34,8 @@ class Entry:
     tensor_attrs: bool
     #: The dtypes of operands by port or name; or whether each may have any.
     mixed: bool | Mapping[str, Sequence[str]]
+    #: The same for its plain reference, if it has one.
+    reference: Entry | None = None
 
     def takes(self, name: str) -> bool:
         return any(one.name == name or one.kind == one.VAR_KEYWORD for one in self.parameters)
@@ -133,6 +136,7 @@ class Device:
         strides: bool = True,
         tensor_attrs: bool = False,
         mixed: bool | Mapping[str, str | Sequence[str]] = False,
+        reference: Callable[..., Any] | None = None,
     ) -> Callable[[Function], Function]:
         """Declares the decorated function as an op's kernel, up to the derivative `order`.
 
@@ -142,11 +146,20 @@ class Device:
         `dtypes` are working dtypes, which every floating tensor has unless `mixed` says otherwise:
         `{"weight": "fp32"}` gives the dtypes of the inputs and outputs that it names, and `True`
         takes any. Such a function may have the parameters `out_dtype` and `fp8_overflow`.
+
+        `reference` is a plain function, called as the kernel is, that gives the truth for an op that
+        the catalogue lacks. Without one, such an op is judged by finite differences.
         """
         if not isinstance(name, str):
             raise TypeError('name the op, as in @device.op("softmax")')
         if order not in (0, 1, 2):
             raise ValueError("order must be 0, 1 or 2")
+        if reference is not None and not callable(reference):
+            raise TypeError("reference= must be a function")
+        if reference is not None and _native.call("op", op=name)["ports"] is not None:
+            raise ValueError(
+                f"the catalogue is the truth for '{name}': leave reference= out, or rename the op"
+            )
         names = _native.call("dtypes", words=[dtypes] if isinstance(dtypes, str) else list(dtypes))
         own = (
             {port: _tensor_dtypes(words) for port, words in mixed.items()}
@@ -154,10 +167,13 @@ class Device:
             else bool(mixed)
         )
 
-        def declare(function: Function) -> Function:
+        def entry_for(function: Callable[..., Any], plain: Entry | None = None) -> Entry:
             parameters = list(inspect.signature(function).parameters.values())
-            entry = Entry(function, parameters, names, order, strides, tensor_attrs, own)
-            self._entries.setdefault(name, []).append(entry)
+            return Entry(function, parameters, names, order, strides, tensor_attrs, own, plain)
+
+        def declare(function: Function) -> Function:
+            plain = None if reference is None else entry_for(reference)
+            self._entries.setdefault(name, []).append(entry_for(function, plain))
             return function
 
         return declare
@@ -250,6 +266,24 @@ class DeviceServer(Server):
     def kernel_for(self, call: Call) -> Kernel:
         autograd = self._framework.autograd(self._function(call), call, self._mode)
         return _DeclaredKernel(self._framework, call, autograd, self._place)
+
+    def reference_for(self, call: Call) -> Reference | None:
+        try:
+            plain = self._entry(call).reference
+        except Unsupported:
+            return None
+        if plain is None:
+            return None
+        if (refusal := plain.refusal(call)) is not None:
+            raise Unsupported(refusal.replace("its function", "its reference"))
+        framework, state = self._framework, _frameworks.random_state(self._framework)
+        return Reference(
+            framework,
+            plain.bound(call, framework),
+            lambda _, buffer: framework.load(buffer, self._place, buffer.layout()),
+            lambda: _frameworks.restore_random(framework, state),
+            raises=False,
+        )
 
     def run(self, kernel: int, order: int, lists: list[list[Any]]) -> list[int]:
         with self._guarded():

@@ -14,7 +14,7 @@ from ._calls import Buffer, Call, Frame, allocate
 from ._check import request_for
 from ._device import users_traceback
 from ._frameworks import Tensor
-from ._function import CallersKernel, FunctionServer, ReferenceServer, ask
+from ._function import CallersKernel, FunctionServer, ask
 from ._native import Crash, Unsupported
 from ._policy import Policy
 from ._result import Result
@@ -41,6 +41,7 @@ class _GeneratedKernel(CallersKernel):
 
 class _ExploredFunction(FunctionServer):
     kernel_kind = _GeneratedKernel
+    shows_errors = False
 
     def supports(self, call: dict[str, Any]) -> dict[str, Any]:
         if len(call["inputs"]) != len(self.arguments.tensors):
@@ -58,10 +59,6 @@ class _ExploredFunction(FunctionServer):
         except Exception as error:
             raise Unsupported(f"{type(error).__name__}: {_frameworks.summary(error)}") from error
         return self.shapes
-
-
-class _ExploredReference(ReferenceServer):
-    kernel_kind = _GeneratedKernel
 
 
 class Exploration:
@@ -134,7 +131,6 @@ def explore(
         "count": int(count or 0),
         "seconds": float(seconds or 0),
     }
-    kinds = (_ExploredFunction, _ExploredReference)
     return Exploration(
-        ask("explore", request, arguments, function, reference, op is not None, kinds)
+        ask("explore", request, arguments, function, reference, op is not None, _ExploredFunction)
     )

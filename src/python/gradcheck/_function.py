@@ -1,4 +1,4 @@
-"""The caller's function, and its plain reference, as devices of one op."""
+"""The caller's function, with its plain reference, as a device of one op."""
 
 from __future__ import annotations
 
@@ -9,8 +9,9 @@ from typing import Any
 from . import _frameworks, _native
 from ._arguments import Arguments
 from ._calls import FLOATING, WORKING, Buffer, Call, Frame
-from ._frameworks import Injection, Tensor
-from ._native import Crash, Error, Unsupported
+from ._frameworks import Tensor
+from ._native import Crash, Unsupported
+from ._reference.recordings import Reference
 from ._server import Kernel, Server
 
 
@@ -60,17 +61,26 @@ class FunctionServer(Server):
     """The caller's function as a device of one op."""
 
     kernel_kind = CallersKernel
+    #: The first data that the reference gets is the caller's own.
+    shows_errors = True
 
     def __init__(
-        self, function: Callable[..., Any], arguments: Arguments, op: str, form: str
+        self,
+        function: Callable[..., Any],
+        reference: Callable[..., Any] | None,
+        arguments: Arguments,
+        op: str,
+        catalogued: bool,
     ) -> None:
         super().__init__()
         self.function = function
         self.arguments = arguments
         self.framework = arguments.framework
         self.op = op
-        self.catalogued = form == "catalogue"
-        self.probes = form == "fd"
+        self.reference = reference
+        self.catalogued = catalogued
+        self.probes = not catalogued and reference is None
+        self._reference_has_run = False
         self.passes_done: set[int] = set()
         self.random_state = _frameworks.random_state(self.framework)
         self.shapes: list[list[int]] = []
@@ -97,16 +107,18 @@ class FunctionServer(Server):
         """What the function returned that nothing judged."""
         return list(self._left_out)
 
-    def outputs(self, tensors: Sequence[Tensor], call: Call) -> list[Tensor]:
-        """The function's results. An input that is not floating takes the caller's dtype."""
+    def outputs(
+        self, function: Callable[..., Any], tensors: Sequence[Tensor], call: Call
+    ) -> list[Tensor]:
+        """The results of the function or its reference. An integer input takes the caller's dtype."""
         framework = self.framework
         tensors = [
-            tensor if dtype in FLOATING else framework.cast_like(tensor, given)
+            tensor if dtype in FLOATING else framework.cast(tensor, given.dtype)
             for tensor, given, dtype in zip(
                 tensors, self.arguments.tensors, self.arguments.dtypes, strict=False
             )
         ]
-        returned = _frameworks.leaves(self.function(*self.arguments.replaced(tensors)))
+        returned = _frameworks.leaves(function(*self.arguments.replaced(tensors)))
         judged: list[Tensor] = []
         for position, value in enumerate(returned):
             if isinstance(value, float):
@@ -138,9 +150,32 @@ class FunctionServer(Server):
         autograd = self.framework.autograd(self._under_test(call), call)
         return self._kernel(call, autograd)
 
+    def reference_for(self, call: Call) -> Reference | None:
+        if (reference := self.reference) is None:
+            return None
+        kernel = self.kernel_for(call)
+
+        def load(position: int | None, buffer: Buffer) -> Tensor:
+            if position is None:
+                return self.framework.load(buffer, kernel.place, buffer.layout())
+            return kernel.load_input(position, buffer)
+
+        return Reference(
+            self.framework,
+            lambda tensors: self.outputs(reference, tensors, call),
+            load,
+            lambda: _frameworks.restore_random(self.framework, self.random_state),
+            raises=self.shows_errors and not self._reference_has_run,
+        )
+
+    def record(self, call: dict[str, Any], lists: list[list[Any]]) -> dict[str, Any]:
+        reply = super().record(call, lists)
+        self._reference_has_run = True
+        return reply
+
     def _under_test(self, call: Call) -> Callable[[Sequence[Tensor]], list[Tensor]]:
         def function(tensors: Sequence[Tensor]) -> list[Tensor]:
-            outputs = self.outputs(tensors, call)
+            outputs = self.outputs(self.function, tensors, call)
             if self.returned is None:
                 self.returned = [self.framework.dtype_of(output) for output in outputs]
                 assumed = zip(self.returned, call.outputs, strict=False)
@@ -158,20 +193,6 @@ class FunctionServer(Server):
         return kernel
 
 
-class ReferenceServer(FunctionServer):
-    """The caller's plain function in fp64, with the noise that a call's attributes ask for."""
-
-    def kernel_for(self, call: Call) -> Kernel:
-        def function(tensors: Sequence[Tensor]) -> list[Tensor]:
-            outputs = self.outputs(tensors, call)
-            shapes = [list(output.shape) for output in outputs]
-            if shapes != (wanted := [operand.shape for operand in call.outputs]):
-                raise Error(f"the reference returns shapes {shapes}, but the function {wanted}")
-            return outputs
-
-        return self._kernel(call, self.framework.noisy(function, call, Injection(**call.attrs)))
-
-
 def ask(
     command: str,
     request: dict[str, Any],
@@ -179,21 +200,14 @@ def ask(
     function: Callable[..., Any],
     reference: Callable[..., Any] | None,
     catalogued: bool,
-    kinds: tuple[type[FunctionServer], type[FunctionServer]] = (
-        FunctionServer,
-        ReferenceServer,
-    ),
+    kind: type[FunctionServer] = FunctionServer,
 ) -> Any:
-    """Runs a command on the function and its reference, with servers of these kinds.
+    """Runs a command on the function and its reference, with a server of this kind.
 
     It completes the request with the working dtype and those of the outputs.
     """
-    form = "catalogue" if catalogued else "reference" if reference is not None else "fd"
     with _frameworks.borrowed(arguments.framework):
-        servers = {"device": kinds[0](function, arguments, request["op"], form)}
-        if reference is not None:
-            servers["reference"] = kinds[1](reference, arguments, request["op"], form)
-        device = servers["device"]
+        device = kind(function, reference, arguments, request["op"], catalogued)
         named = request["dtype"] or arguments.framework.autocast_dtype()
 
         def attempt() -> Any:
@@ -201,7 +215,7 @@ def ask(
             shown = [dtype for dtype in (*arguments.dtypes, *returned) if dtype in WORKING]
             request["dtype"] = named or max(shown, key=WORKING.index, default="fp32")
             request["output_dtypes"] = returned
-            return _native.call(command, servers, **request)
+            return _native.call(command, device, **request)
 
         # The first call of an op of the catalogue is judged, unless it shows other dtypes.
         if not catalogued:

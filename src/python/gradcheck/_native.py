@@ -7,7 +7,6 @@ import functools
 import json
 import math
 import os
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -76,8 +75,8 @@ def _encode(message: dict[str, Any]) -> bytes:
     return json.dumps(message, ensure_ascii=False).encode(errors="backslashreplace")
 
 
-def call(command: str, servers: Mapping[str, Any] | None = None, /, **request: Any) -> Any:
-    """Runs a command, during which the library may call the methods of `servers`, by role.
+def call(command: str, server: Any = None, /, **request: Any) -> Any:
+    """Runs a command, during which the library may call the methods of `server`.
 
     An exception in one of them ends the command, and is raised here with its traceback.
     """
@@ -88,10 +87,9 @@ def call(command: str, servers: Mapping[str, Any] | None = None, /, **request: A
     def callback(text: bytes) -> int | None:
         try:
             message = json.loads(text)
-            if "role" not in message:
+            if "method" not in message:
                 outcome.update(message)
                 return None
-            server = (servers or {})[message["role"]]
             reply = _encode(_reply(server, message["method"], message["arguments"]))
             last_reply[:] = [ctypes.create_string_buffer(reply)]
             return ctypes.addressof(last_reply[0])

@@ -30,7 +30,7 @@ class TensorResult:
     name: str
     order: int
     status: str
-    #: "precise", "estimated" or "fd".
+    #: "precise", "shadow" or "fd".
     oracle: str
     message: str
     elements: int
@@ -44,6 +44,8 @@ class TensorResult:
     sharp: int = 0
     #: Its own, which may differ from the working dtype.
     dtype: str | None = None
+    #: With `reference=` in 16 bits, the strictest tier at which it passed.
+    tier_needed: str | None = None
 
 
 def _tensor_result(record: dict[str, Any]) -> TensorResult:
@@ -58,6 +60,7 @@ def _tensor_result(record: dict[str, Any]) -> TensorResult:
         diagnosis=tuple(finding["text"] for finding in record.get("diagnosis", ())),
         sharp=record.get("sharp", 0),
         dtype=record.get("dtype"),
+        tier_needed=record.get("tier_needed"),
     )
 
 

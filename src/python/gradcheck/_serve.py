@@ -62,4 +62,4 @@ class _LateServer:
 
 
 def serve(name: str) -> int:
-    return int(_native.call("serve", {"device": _LateServer(name)}))
+    return int(_native.call("serve", _LateServer(name)))

@@ -9,6 +9,7 @@ from typing import Any
 from ._calls import Buffer, Call, Frame
 from ._frameworks import Autograd, Framework, Tensor
 from ._native import Crash
+from ._reference.recordings import Recordings
 
 
 class Kernel:
@@ -85,10 +86,11 @@ class Kernel:
                 self.framework.store(tensor, buffer)
 
 
-class Server:
+class Server(Recordings):
     """The methods that src/python/callback_device.cpp calls. Subclasses say what is computed."""
 
     def __init__(self) -> None:
+        super().__init__()
         self._kernels: dict[int, Kernel] = {}
         self._numbers = itertools.count()
 
@@ -101,8 +103,7 @@ class Server:
         return number
 
     def run(self, kernel: int, order: int, lists: list[list[Any]]) -> list[int]:
-        frame = Frame(*([one and Buffer(*one) for one in buffers] for buffers in lists))
-        return self._kernels[kernel].run(order, frame)
+        return self._kernels[kernel].run(order, Frame.parse(lists))
 
     def release(self, kernel: int) -> None:
         del self._kernels[kernel]

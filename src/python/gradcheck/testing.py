@@ -39,7 +39,7 @@ def spec_tests(
         raise ValueError('oracle must be "precise" or "fd"')
     if order not in (0, 1, 2):
         raise ValueError("order must be 0, 1 or 2")
-    servers = {"device": DeviceServer(device)} if isinstance(device, Device) else {}
+    server = DeviceServer(device) if isinstance(device, Device) else None
     suite = {
         "paths": [os.fspath(path) for path in specs],
         "device": id(device) if isinstance(device, Device) else os.fspath(device),
@@ -52,7 +52,7 @@ def spec_tests(
         "policy": policy_json(policy),
         "seed": seed,
     }
-    ids = _native.call("list", servers, suite=suite)
+    ids = _native.call("list", server, suite=suite)
 
     def test(case: int) -> None:
         with (
@@ -60,7 +60,7 @@ def spec_tests(
             if isinstance(device, Device)
             else contextlib.nullcontext()
         ):
-            results = _native.call("run", servers, suite=suite, position=case, **options)
+            results = _native.call("run", server, suite=suite, position=case, **options)
         failures = [one for one in results if one["failed"] or (strict and not one["ok"])]
         if failures:
             pytest.fail("".join(one["text"] for one in failures), pytrace=False)

@@ -10,10 +10,10 @@ import sys
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, ClassVar, TypeAlias
 
 from .._calls import FRAMEWORK_NAMES, Buffer, Call, Layout
+from .._reference.trace import Trace
 
 Tensor: TypeAlias = Any
 #: From all of a call's inputs to its outputs.
@@ -24,18 +24,6 @@ Derivatives: TypeAlias = Sequence[Tensor | None]
 _NAMES = ("torch", "jax", "paddle")
 #: Reentrant, since a function under test may itself run a check.
 _TURN = threading.RLock()
-
-
-@dataclass(frozen=True)
-class Injection:
-    """The sizes of the noise that imitates rounding; see checker/oracle/estimated/."""
-
-    seed: int
-    storage: float
-    accumulator: float
-    operands: float
-    library: float
-    underflow: float
 
 
 class Autograd(ABC):
@@ -95,7 +83,7 @@ class Framework(ABC):
         """The framework's own object for a floating dtype."""
 
     @abstractmethod
-    def cast_like(self, tensor: Tensor, other: Tensor) -> Tensor: ...
+    def cast(self, tensor: Tensor, native_dtype: Any) -> Tensor: ...
 
     @abstractmethod
     def working_on(self, call: Call) -> contextlib.AbstractContextManager[Any]:
@@ -105,8 +93,8 @@ class Framework(ABC):
     def autograd(self, function: Function, call: Call, mode: str = "") -> Autograd: ...
 
     @abstractmethod
-    def noisy(self, function: Function, call: Call, injection: Injection) -> Autograd:
-        """A plain function in fp64, with noise that imitates rounding."""
+    def record(self, function: Function, call: Call, given: Sequence[Sequence[Tensor]]) -> Trace:
+        """Of a plain function's passes, given the inputs, upstream gradients and directions."""
 
     def autocast_dtype(self) -> str | None:
         """That of an autocast that is active in this thread."""

@@ -13,12 +13,17 @@ import numpy as np
 
 from .._calls import FRAMEWORK_NAMES, Buffer, Call, Layout, contiguous_strides
 from .._native import Unsupported
-from . import Autograd, Derivatives, Framework, Function, Injection, Tensor, numpy_buffers, summary
+from .._reference.trace import Trace
+from . import Autograd, Derivatives, Framework, Function, Tensor, numpy_buffers, summary
 
 _STAND_INS = {"bf16": jnp.bfloat16, "e4m3": jnp.float8_e4m3fn, "e5m2": jnp.float8_e5m2}
 
 #: What each pass is run through, such as `jax.jit`.
 Transform = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+def in_64_bits() -> Any:
+    return (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64()
 
 
 class JaxAutograd(Autograd):
@@ -102,13 +107,12 @@ class Jax(Framework):
     def native_dtype(self, dtype: str) -> Any:
         return jnp.dtype(FRAMEWORK_NAMES[dtype])
 
-    def cast_like(self, tensor: Tensor, other: Tensor) -> Tensor:
-        return tensor.astype(other.dtype)
+    def cast(self, tensor: Tensor, native_dtype: Any) -> Tensor:
+        return tensor.astype(native_dtype)
 
     @contextlib.contextmanager
     def working_on(self, call: Call) -> Iterator[None]:
-        enable_x64 = (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64
-        with enable_x64() if "fp64" in call.dtypes else contextlib.nullcontext():
+        with in_64_bits() if "fp64" in call.dtypes else contextlib.nullcontext():
             yield
 
     def autograd(self, function: Function, call: Call, mode: str = "") -> Autograd:
@@ -118,10 +122,10 @@ class Jax(Framework):
             jax.config.update("jax_default_matmul_precision", precision)
         return JaxAutograd(function, call, jax.jit if mode == "jit" else lambda same: same)
 
-    def noisy(self, function: Function, call: Call, injection: Injection) -> Autograd:
-        from .jax_noise import Rounding
+    def record(self, function: Function, call: Call, given: Sequence[Sequence[Tensor]]) -> Trace:
+        from .._reference import jax_recorder
 
-        return JaxAutograd(function, call, Rounding(injection).transform)
+        return jax_recorder.record(function, call, given)
 
 
 FRAMEWORK = Jax()

@@ -22,15 +22,14 @@ from .._calls import (
     extent,
 )
 from .._native import Unsupported
+from .._reference.trace import Trace
 from . import (
     Autograd,
     Derivatives,
     Framework,
     Function,
-    Injection,
     Tensor,
     dtype_named,
-    noise,
     numpy_buffers,
 )
 
@@ -157,75 +156,6 @@ class StaticAutograd(Autograd):
         return both[: len(self.wrt)], both[len(self.wrt) :]
 
 
-class NoisyAutograd(Autograd):
-    """Paddle has no hook around every operation. The noise is the function's real rounding error in
-    fp32, at nearby inputs, scaled to the size that is asked for.
-    """
-
-    def __init__(self, function: Function, call: Call, injection: Injection) -> None:
-        super().__init__(function, call)
-        self._injection = injection
-        self._random = np.random.default_rng(injection.seed)
-        self._exact, self._single, self._double = (
-            DynamicAutograd(function, call) for _ in range(3)
-        )
-
-    def _nearby(self, tensors: Sequence[Tensor], dtype: str, seed: int) -> list[Tensor]:
-        random = np.random.default_rng(seed)
-
-        def moved(tensor: Tensor) -> Tensor:
-            factors = 1 + 2.0**-12 * random.uniform(-1, 1, tensor.shape)
-            values = np.asarray(tensor.numpy() * factors, np.float32).astype(dtype)
-            return paddle.to_tensor(values, place=tensor.place)
-
-        return [moved(one) if one.is_floating_point() else one for one in tensors]
-
-    def _pass(self, method: str, *groups: Sequence[Tensor]) -> Derivatives:
-        def run(autograd: Autograd, given: Sequence[Sequence[Tensor]]) -> Derivatives:
-            results = getattr(autograd, method)(*given)
-            return [*results[0], *results[1]] if len(groups) == 2 else results
-
-        exact = run(self._exact, groups)
-        if self._injection.storage == 0:
-            return exact
-        seeds = self._random.integers(2**31, size=len(groups))
-        single, double = (
-            run(
-                autograd,
-                [
-                    self._nearby(group, dtype, seed)
-                    for group, seed in zip(groups, seeds, strict=False)
-                ],
-            )
-            for autograd, dtype in ((self._single, "float32"), (self._double, "float64"))
-        )
-        return [
-            None if value is None else self._disturbed(value, narrow, wide)
-            for value, narrow, wide in zip(exact, single, double, strict=False)
-        ]
-
-    def _disturbed(self, value: Tensor, single: Tensor, double: Tensor) -> Tensor:
-        exact = value.numpy()
-        with np.errstate(all="ignore"):
-            # A rounding of the model is the worst for its binade, about twice a real one.
-            error = 2 * (single.numpy() - double.numpy()) * self._injection.storage * 2.0**24
-            size = noise.deviation(self._injection, "library", exact, None) * (exact != 0)
-            shift = error + size * self._random.standard_normal(exact.shape)
-        return paddle.to_tensor(np.asarray(exact + np.nan_to_num(shift, posinf=0, neginf=0)))
-
-    def forward(self, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
-        return self._pass("forward", inputs)
-
-    def backward(self, upstream: Sequence[Tensor]) -> Derivatives:
-        return self._pass("backward", upstream)
-
-    def double_backward(
-        self, upstream: Sequence[Tensor], directions: Sequence[Tensor]
-    ) -> tuple[Derivatives, Derivatives]:
-        both = self._pass("double_backward", upstream, directions)
-        return both[: len(self.wrt)], both[len(self.wrt) :]
-
-
 class Paddle(Framework):
     name = "paddle"
     version = f"PaddlePaddle {paddle.__version__}"
@@ -282,8 +212,8 @@ class Paddle(Framework):
     def native_dtype(self, dtype: str) -> Any:
         return getattr(paddle, FRAMEWORK_NAMES[dtype])
 
-    def cast_like(self, tensor: Tensor, other: Tensor) -> Tensor:
-        return tensor if tensor.dtype == other.dtype else tensor.astype(other.dtype)
+    def cast(self, tensor: Tensor, native_dtype: Any) -> Tensor:
+        return tensor if tensor.dtype == native_dtype else tensor.astype(native_dtype)
 
     def autocast_dtype(self) -> str | None:
         amp = paddle.base.core._get_amp_attrs()
@@ -298,8 +228,10 @@ class Paddle(Framework):
     def autograd(self, function: Function, call: Call, mode: str = "") -> Autograd:
         return (StaticAutograd if mode == "static" else DynamicAutograd)(function, call)
 
-    def noisy(self, function: Function, call: Call, injection: Injection) -> Autograd:
-        return NoisyAutograd(function, call, injection)
+    def record(self, function: Function, call: Call, given: Sequence[Sequence[Tensor]]) -> Trace:
+        from .._reference import paddle_recorder
+
+        return paddle_recorder.record(function, call, given)
 
     def random_state(self) -> Any:
         return paddle.get_rng_state()

@@ -10,9 +10,10 @@ import torch
 
 from .._calls import ITEM_SIZE, Buffer, Call, Layout, extent, once
 from .._native import Unsupported
-from . import Autograd, Derivatives, Framework, Function, Injection, Tensor, dtype_named
+from .._reference.trace import Trace
+from . import Autograd, Derivatives, Framework, Function, Tensor, dtype_named
 
-_DTYPES = {
+DTYPES = {
     "fp64": torch.float64,
     "fp32": torch.float32,
     "fp16": torch.float16,
@@ -26,7 +27,7 @@ _DTYPES = {
 
 
 def _view(buffer: Buffer) -> Tensor:
-    flat = torch.frombuffer(buffer.memory(), dtype=_DTYPES[buffer.dtype])
+    flat = torch.frombuffer(buffer.memory(), dtype=DTYPES[buffer.dtype])
     return flat.as_strided(buffer.shape, buffer.strides)
 
 
@@ -115,7 +116,7 @@ class Torch(Framework):
         return torch.device(wanted or ("cuda" if torch.cuda.is_available() else "cpu"))
 
     def load(self, buffer: Buffer, place: Any, layout: Layout) -> Tensor:
-        dtype = _DTYPES[buffer.dtype]
+        dtype = DTYPES[buffer.dtype]
         if 0 in buffer.shape:
             return torch.empty(buffer.shape, dtype=dtype, device=place)
         values = _view(buffer)
@@ -142,10 +143,10 @@ class Torch(Framework):
             _view(buffer)[index].copy_(tensor.detach()[index])
 
     def native_dtype(self, dtype: str) -> Any:
-        return _DTYPES[dtype]
+        return DTYPES[dtype]
 
-    def cast_like(self, tensor: Tensor, other: Tensor) -> Tensor:
-        return tensor.to(other.dtype)
+    def cast(self, tensor: Tensor, native_dtype: Any) -> Tensor:
+        return tensor.to(native_dtype)
 
     def autocast_dtype(self) -> str | None:
         for place in ("cuda", "cpu"):
@@ -167,10 +168,10 @@ class Torch(Framework):
             function = _compiled(function)
         return TorchAutograd(function, call)
 
-    def noisy(self, function: Function, call: Call, injection: Injection) -> Autograd:
-        from .torch_noise import NoisyAutograd
+    def record(self, function: Function, call: Call, given: Sequence[Sequence[Tensor]]) -> Trace:
+        from .._reference import torch_recorder
 
-        return NoisyAutograd(function, call, injection)
+        return torch_recorder.record(function, call, given)
 
     def random_state(self) -> Any:
         gpus = torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else []

@@ -1,0 +1,226 @@
+#include "checker/oracle/shadow/budget.hpp"
+
+#include "checker/oracle/shadow/spread.hpp"
+#include "checker/verdict/element_bounds.hpp"
+
+#include <algorithm>
+#include <numbers>
+
+namespace gradcheck::shadowing {
+namespace {
+
+/// For the bias rule, as under the precise oracle.
+constexpr int aligned_shadows = 1;
+constexpr int stretched_shadows = 12;
+
+/// What an Acceptable's bounds point to.
+struct Planes {
+    Tensor truth;
+    std::vector<double> variance;
+    std::vector<double> worst;
+    Hull hull;
+};
+
+std::vector<std::size_t> slots_in(const Basis& basis) {
+    std::vector<std::size_t> found;
+    for (std::size_t n = 0; n < basis.slots.size(); ++n) {
+        if (basis.slots[n].order == basis.order) {
+            found.push_back(n);
+        }
+    }
+    return found;
+}
+
+/// The rms of error over deviation that a right kernel stays under, from the shadows' own. Errors
+/// that many elements share make that vary.
+double noise_limit(const Acceptable& tensor, std::span<const Tensor> shadows, double gain) {
+    const Index size = element_count(tensor.slot.shape);
+    const Plane zeros = or_zeros(nullptr, size);
+    const ElementBounds bounds(tensor, zeros);
+    double total = 0;
+    double squares = 0;
+    for (const Tensor& shadow : shadows) {
+        double sum = 0;
+        for (Index i = 0; i < size; ++i) {
+            const double error = (bounds.rounded(numbers_of(shadow)[i]) - bounds.v[i]) / gain;
+            const double square = error * error / bounds.variance(i);
+            sum += is_finite(square) && bounds.k[i] == 0 ? square : 0;
+        }
+        squares += sum / static_cast<double>(size);
+        total += std::sqrt(sum / static_cast<double>(size));
+    }
+    const auto count = static_cast<double>(shadows.size());
+    const double mean = total / count;
+    return std::max(mean, 1.0) * least_noise_limit +
+           6 * std::sqrt(std::max(squares / count - mean * mean, 0.0));
+}
+
+std::vector<Leeway> leeway_of(const Basis& basis, const Tensor& truth,
+                              std::span<const Tensor> shadows, std::span<const Index> positions) {
+    std::vector<Leeway> found(positions.size());
+    for (std::size_t n = 0; n < positions.size(); ++n) {
+        const double value = truth.at(positions[n]);
+        if (std::isnan(value) && !basis.nan_in_data) {
+            found[n].undecided.fill("are NaN in the reference, which so has no value to judge by");
+        } else if (std::isinf(value) && basis.ensemble->outline().overflows) {
+            found[n].undecided.fill("overflow in the reference, even in fp64");
+        }
+        for (const Tensor& shadow : shadows) {
+            const char*& reason = found[n].about(kind_of(shadow.at(positions[n])));
+            reason = reason != nullptr ? reason : "may leave the function's domain by rounding";
+        }
+    }
+    return found;
+}
+
+Acceptable acceptable_from(const Basis& basis, std::size_t n) {
+    Ensemble& ensemble = *basis.ensemble;
+    const Provenance& provenance = ensemble.outline().results[n];
+    const Precision& precision = basis.latitude.precision;
+    Acceptable tensor = blank_acceptable(basis.slots[n], basis.working, precision);
+    const std::vector<Tensor> shadows = ensemble.shadows(basis.latitude, n, basis.shadows);
+    if (2 * std::ssize(shadows) < basis.shadows) {
+        tensor.obstacle = {"the reference raises an error when its values are rounded"};
+        return tensor;
+    }
+    const Tensor& truth = ensemble.outline().truth[n];
+    const double gain = noise_gain(precision);
+    // In fp64 the truth's own error is as large as the kernel's.
+    Spread spread =
+        spread_of(truth, shadows, gain > 1 ? gain / std::numbers::sqrt2 : 1,
+                  provenance.computed ? format_of(precision.accumulator).unit_roundoff : 0);
+    const auto planes = std::make_shared<Planes>(
+        Planes{truth, std::move(spread.variance), std::vector<double>(truth.size()),
+               hull_of(truth, ensemble.sides(basis.latitude, n, basis.sides, basis.order == 0),
+                       basis.sides)});
+    const Hull& hull = planes->hull;
+    const double flushed = precision.flush_to_zero && !tensor.keeps_subnormals
+                               ? format_of(tensor.slot.dtype).smallest_normal
+                               : 0;
+    const double relative = std::max(std::min(spread.relative, 0x1p-12),
+                                     std::pow(format_of(precision.accumulator).unit_roundoff, 2));
+    for (Index i = 0; i < truth.size(); ++i) {
+        double& variance = planes->variance[i];
+        // The shadows had the truth's side alone.
+        if (entry(hull.radius, i) > 0) {
+            variance += relative * std::pow(std::abs(hull.middle[i]) + hull.radius[i], 2);
+        }
+        variance += flushed * flushed;
+        planes->worst[i] = 4 * std::sqrt(variance);
+    }
+    tensor.bounds = {.value = hull.middle.empty() ? numbers_of(truth) : hull.middle,
+                     .worst = planes->worst,
+                     .variance = planes->variance,
+                     .slack = hull.radius,
+                     .statistical = true,
+                     .exact_kinks = hull.exact};
+    tensor.lineage = {.common_error = 2 * spread.common_error,
+                      .longest_sum = provenance.longest_sum,
+                      .fewest_sums = provenance.fewest_sums};
+    tensor.owner = planes;
+    tensor.may_be_narrow = basis.latitude.narrows_results ||
+                           provenance.narrowed.at(basis.limit > Tier::strict ? 1 : 0);
+    tensor.noise_limit = [tensor, shadows, gain] { return noise_limit(tensor, shadows, gain); };
+    tensor.leeway = [basis, truth, shadows](std::span<const Index> positions) {
+        return leeway_of(basis, truth, shadows, positions);
+    };
+    return tensor;
+}
+
+std::vector<Acceptable> tensors_from(const Basis& basis) {
+    std::vector<Acceptable> tensors;
+    for (const std::size_t n : slots_in(basis)) {
+        tensors.push_back(acceptable_from(basis, n));
+    }
+    return tensors;
+}
+
+std::vector<Acceptable> one_shadow(const Basis& basis, int index) {
+    const bool aligned = index < aligned_shadows;
+    std::vector<Acceptable> tensors;
+    for (const std::size_t n : slots_in(basis)) {
+        const std::vector<Tensor> so_far =
+            aligned ? basis.ensemble->shadows(basis.latitude, n, index + 1, Replay::Kind::aligned)
+                    : basis.ensemble->shadows(basis.latitude, n, index + 1 - aligned_shadows);
+        const auto values = std::make_shared<Tensor>(
+            so_far.empty() ? basis.ensemble->outline().truth[n] : so_far.back());
+        tensors.push_back(
+            {.slot = basis.slots[n], .bounds = {.value = numbers_of(*values)}, .owner = values});
+    }
+    return tensors;
+}
+
+Shadows shadows_from(const Basis& basis, const std::vector<Acceptable>& tensors) {
+    const auto tier =
+        static_cast<std::size_t>(std::min(basis.latitude.precision.tier, Tier::eager));
+    const bool stores = std::ranges::any_of(slots_in(basis), [&](std::size_t n) {
+        return basis.ensemble->outline().results[n].stores.at(tier);
+    });
+    if (!stores || noise_gain(basis.latitude.precision) > 1) {
+        return {.remainder = [tensors] { return tensors; }};
+    }
+    Basis plain = basis;
+    plain.latitude.stores = plain.latitude.narrows_results = false;
+    plain.latitude.precision.tier = plain.limit == Tier::split ? Tier::split : Tier::strict;
+    plain.sides = 0;
+    return {aligned_shadows, aligned_shadows + stretched_shadows,
+            [basis](int index) { return one_shadow(basis, index); },
+            [plain] { return tensors_from(plain); }};
+}
+
+/// A direction along which all sides agree is one that a right gradient agrees along too: tied
+/// maxima share what they are due. Along any other, nothing is known.
+Ties::Range range_along(const Basis& basis, const Tensors& directions) {
+    Ties::Range range;
+    std::vector<double> moves(basis.sides);
+    double size = 0;
+    for (const std::size_t n : slots_in(basis)) {
+        const Tensor& direction = directions[basis.slots[n].operand];
+        const Tensor& truth = basis.ensemble->outline().truth[n];
+        for (Index i = 0; i < truth.size(); ++i) {
+            if (direction.at(i) != 0) {
+                range.middle += DoubleDouble(truth.at(i) * direction.at(i));
+            }
+        }
+        std::size_t number = 0;
+        for (const Side& side : basis.ensemble->sides(basis.latitude, n, basis.sides, false)) {
+            for (const auto& [position, by] : side.changes) {
+                moves[number] += by * direction.at(position);
+                size += std::abs(by * direction.at(position));
+            }
+            ++number;
+        }
+    }
+    const bool agree =
+        std::ranges::all_of(moves, [&](double move) { return std::abs(move) <= 0x1p-30 * size; });
+    range.radius = agree ? 0x1p-30 * size : 0x1p500;
+    return range;
+}
+
+Ties ties_from(const Basis& basis, std::vector<Acceptable> tensors) {
+    for (Acceptable& tensor : tensors) {
+        if (!tensor.has_bounds()) {
+            return {};
+        }
+        if (const Hull& hull = static_cast<const Planes*>(tensor.owner.get())->hull;
+            !hull.mean.empty()) {
+            tensor.bounds.value = hull.mean;
+        }
+    }
+    return {.even = tensors,
+            .along = [basis](const Tensors& directions) { return range_along(basis, directions); },
+            .largest = tensors};
+}
+
+} // namespace
+
+Expectation expectation_from(const Basis& basis) {
+    Expectation expected{tensors_from(basis)};
+    expected.shadows = shadows_from(basis, expected.tensors);
+    if (basis.order == 1) {
+        expected.ties = [basis, tensors = expected.tensors] { return ties_from(basis, tensors); };
+    }
+    return expected;
+}
+
+} // namespace gradcheck::shadowing

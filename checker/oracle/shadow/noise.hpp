@@ -1,0 +1,55 @@
+#pragma once
+
+#include "base/array/error_model.hpp"
+#include "base/core/recording.hpp"
+#include "checker/oracle/shadow/trace.hpp"
+
+#include <span>
+
+namespace gradcheck::shadowing {
+
+/// What the truth's run measured of a value; Operation says what each is. One number stands for
+/// all.
+struct Gauges {
+    std::vector<double> first;
+    std::vector<double> second;
+};
+
+/// The errors of one replay, which it adds to fp64 values in place. `salt` names the value.
+class Noise {
+  public:
+    Noise(const Replay& replay, DType working);
+
+    /// The error of the operation itself. Unless it `varies`, a value that fp32 holds is exact.
+    void of_operation(Operation operation, const Gauges& gauges, bool varies, std::uint64_t salt,
+                      std::span<double> values) const;
+
+    /// Rounds to the dtype or, with none, to the bits that a matrix product keeps. Nothing
+    /// overflows.
+    void of_storage(std::optional<DType> dtype, bool varies, std::uint64_t salt,
+                    std::span<double> values) const;
+
+  private:
+    /// Adds deviation(value, position) times a standard normal number.
+    template <class Deviation>
+    void add(std::uint64_t salt, std::span<double> values, Deviation deviation) const;
+    /// A value that `exact`, if there is one, holds already is left alone.
+    void round(const Format& grid, const Format* exact, std::uint64_t salt,
+               std::span<double> values) const;
+
+    ErrorModel model_;
+    bool eager_;
+    int operand_bits_;
+    double gain_;
+    std::uint64_t stream_;
+    double stretch_ = 1;
+    /// A side finds its choices with this many times the noise, and no real rounding. 0 in a
+    /// shadow.
+    double boldness_ = 0;
+};
+
+/// Moves an input off any kink or tie, by much less than any rounding. The first pair of sides move
+/// all elements one way, the later ones by more; each pair moves in opposite ways.
+void nudge(const Replay& side, std::size_t input, std::span<double> values);
+
+} // namespace gradcheck::shadowing

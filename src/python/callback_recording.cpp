@@ -1,0 +1,143 @@
+#include "python/callback_recording.hpp"
+
+#include "base/core/frame_lists.hpp"
+#include "checker/oracle/shadow/rehearsal.hpp"
+
+#include <algorithm>
+
+namespace gradcheck::python {
+namespace {
+
+using shadowing::Hooks;
+using shadowing::Trace;
+
+/// In the order of their enumerations.
+constexpr std::array operation_names{
+    "move",       "cast", "made",    "add",    "multiply", "arithmetic", "library", "exponential",
+    "saturating", "sum",  "product", "opaque", "choice",   "recomputed", "restated"};
+constexpr std::array source_names{"computed", "constant", "input", "upstream"};
+
+template <class Enum> Enum named(std::span<const char* const> names, const std::string& word) {
+    const auto found = std::ranges::find(names, word);
+    if (found == names.end()) {
+        throw std::logic_error("a trace has '" + word + "'");
+    }
+    return static_cast<Enum>(found - names.begin());
+}
+
+Trace trace_from(const Json& json) {
+    Trace trace{.inputs = json["inputs"], .results = json["results"]};
+    for (const Json& value : json["values"]) {
+        trace.values.push_back(
+            {value[0].is_null() ? std::nullopt : parse_dtype(value[0].get<std::string>()), value[1],
+             named<Trace::Source>(source_names, value[2])});
+    }
+    for (const Json& step : json["steps"]) {
+        Trace::Step& added = trace.steps.emplace_back(
+            Trace::Step{named<shadowing::Operation>(operation_names, step[0]), {}, step[2]});
+        for (const Json& read : step[1]) {
+            added.reads.push_back({read[0], read[1]});
+        }
+    }
+    return trace;
+}
+
+class CallbackRecording final : public Recording {
+  public:
+    CallbackRecording(const CallbackDevice& device, const Call& call, const Frame& data)
+        : device_(device) {
+        const Json reply =
+            device.send("record", {{"call", json_of(call)}, {"lists", json_of(data)}});
+        number_ = reply["recording"];
+        outline_ = {.order = reply["order"], .reason = reply["reason"], .lost = reply["lost"]};
+        if (outline_.order < 0) {
+            return;
+        }
+        const Call recorded = up_to_order(call, outline_.order);
+        slots_ = slots(recorded);
+        rehearsal_.emplace(trace_from(reply["trace"]), recorded,
+                           [this](const Hooks& hooks) { return run(hooks); });
+        rehearsal_->find_truth(outline_);
+    }
+
+    CallbackRecording(const CallbackRecording&) = delete;
+    CallbackRecording& operator=(const CallbackRecording&) = delete;
+
+    ~CallbackRecording() override {
+        try {
+            device_.send("forget", {{"recording", number_}});
+        } catch (...) { // NOLINT(bugprone-empty-catch): Python holds the exception.
+        }
+    }
+
+    [[nodiscard]] const Outline& outline() const override { return outline_; }
+    Replayed replay(const Replay& replay) override { return rehearsal_->replay(replay); }
+
+  private:
+    Tensors run(const Hooks& hooks) {
+        Tensors results;
+        for (const Slot& slot : slots_) {
+            results.emplace_back(DType::fp64, slot.shape);
+        }
+        Json reads = Json::array();
+        for (const auto& read : hooks.reads) {
+            reads.push_back({read.step, read.position});
+        }
+        const bool is_truth = static_cast<bool>(hooks.gauge);
+        const Json reply =
+            device_.send("replay", {{"recording", number_},
+                                    {"hooks", reinterpret_cast<std::uintptr_t>(&hooks)},
+                                    {"is_truth", is_truth},
+                                    {"touched", hooks.values},
+                                    {"reads", std::move(reads)},
+                                    {"results", json_of(results)}});
+        const bool broke = !reply["broke"].is_null();
+        if (is_truth && broke) {
+            outline_.order = -1;
+            outline_.reason = reply["broke"];
+            outline_.lost = true;
+        } else if (is_truth) {
+            outline_.caveat = reply["caveat"];
+            outline_.untaken = reply["untaken"];
+        }
+        return broke ? Tensors() : results;
+    }
+
+    const CallbackDevice& device_;
+    Index number_ = 0; ///< Names the recording that Python owns, and keeps until "forget".
+    std::vector<Slot> slots_;
+    Outline outline_;
+    std::optional<shadowing::Rehearsal> rehearsal_;
+};
+
+} // namespace
+
+std::unique_ptr<Recording> callback_recording(const CallbackDevice& device, const Call& call,
+                                              const Frame& data) {
+    return std::make_unique<CallbackRecording>(device, call, data);
+}
+
+} // namespace gradcheck::python
+
+// Python calls these for each value of a replay, with arrays that it owns. False ends the replay.
+
+extern "C" bool gradcheck_python_touch(const gradcheck::shadowing::Hooks* hooks, std::size_t number,
+                                       std::byte* elements, std::size_t bytes) {
+    try {
+        return hooks->touch(number, {elements, bytes});
+    } catch (const std::exception&) {
+        return false;
+    }
+}
+
+extern "C" bool gradcheck_python_gauge(const gradcheck::shadowing::Hooks* hooks, std::size_t value,
+                                       const double* first, std::size_t first_bytes,
+                                       const double* second, std::size_t second_bytes) {
+    try {
+        hooks->gauge(value, {{first, first + first_bytes / sizeof(double)},
+                             {second, second + second_bytes / sizeof(double)}});
+        return true;
+    } catch (const std::exception&) {
+        return false;
+    }
+}
