@@ -3,7 +3,7 @@
 
 install_onednn() { [[ -d $deps/onednn/include ]] || from_conda_forge "$deps/onednn" onednn=3.13; }
 
-# GRADCHECK_FRAMEWORKS names an environment that has the frameworks, transformers and pytest-xdist already.
+# GRADCHECK_FRAMEWORKS names an environment that has all that this file would install there already.
 frameworks=${GRADCHECK_FRAMEWORKS:-$deps/frameworks}
 
 install_frameworks() {
@@ -20,6 +20,16 @@ install_frameworks() {
     fi
     quietly "$frameworks/bin/python" -m pip install --no-compile "${from_pypi[@]}"
     touch "$frameworks/ready"
+}
+
+# Adds to that environment the kernels of tests/references, and what OpInfo imports.
+install_kernel_libraries() {
+    install_frameworks
+    [[ -z ${GRADCHECK_FRAMEWORKS:-} ]] || return 0
+    local pip=("$frameworks/bin/python" -m pip install --no-compile)
+    # Without their dependencies, which would bring a PyTorch for CUDA.
+    quietly "${pip[@]}" --no-deps 'triton==3.6.0' 'liger-kernel==0.8.7' 'fla-core==0.6.2'
+    quietly "${pip[@]}" 'einops==0.8.2' 'expecttest==0.3.0'
 }
 
 # run_pytest in the frameworks' environment, with the package that was built.
