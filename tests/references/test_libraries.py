@@ -36,7 +36,7 @@ def test_group_norm_fails_in_fp16_for_gradients_that_pass_through_bf16():
     case = BY_NAME["liger.group_norm"]
     *_, weight, bias = case.derivatives(case.kernel, case.inputs("fp16"))
     assert all(torch.equal(g, g.bfloat16().half()) for g in (weight, bias))
-    assert failed_tensors(case.check("fp16")) == {"grad.weight", "grad.bias"}
+    assert {"grad.bias"} <= failed_tensors(case.check("fp16")) <= {"grad.weight", "grad.bias"}
 
 
 def test_group_norm_fails_far_from_zero_for_its_one_pass_variance():

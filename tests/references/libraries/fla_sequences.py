@@ -120,7 +120,7 @@ add_gla(ops.chunk_gla, CHUNKED)
 add_gla(ops.fused_recurrent_gla, STEPWISE)
 add_delta_rule(ops.chunk_delta_rule, CHUNKED, dtypes=("fp16", "bf16"))  # It refuses fp32.
 add_delta_rule(ops.fused_recurrent_delta_rule, STEPWISE)
-add_hgrn(chunk_hgrn, STEPWISE)
+add_hgrn(chunk_hgrn, 136)  # Its chunk is 128 steps.
 add_hgrn(ops.fused_recurrent_hgrn, STEPWISE)
 CASES.add(
     "chunk_gated_delta_rule",

@@ -119,7 +119,7 @@ CASES.add(
     gain(96),
 )
 
-GROUPS, CHANNELS = 4, 16
+GROUPS, CHANNELS = 4, 48
 
 
 def group_norm(x, weight, bias):
