@@ -10,7 +10,7 @@ import pytest
 ROOT = Path(__file__).resolve().parents[1]
 
 # These need more tools, so they run only when they are named.
-collect_ignore = ["browser", "ci_examples", "manual", "python"]
+collect_ignore = ["browser", "ci_examples", "manual", "python", "references"]
 
 
 class Gradcheck:
