@@ -20,13 +20,16 @@ bool has_few_values(const Tensor& tensor) {
     return 2 * std::ssize(values) < samples;
 }
 
-double failing_share(const Record& found, const Slot& slot) {
-    Index failed = 0;
+Shortfall shortfall_of(const Record& found, const Slot& slot) {
+    Shortfall most;
     for (const Evidence& it : found) {
-        failed =
-            it.tensor == slot.name && it.ranking ? std::max(failed, it.ranking->failed) : failed;
+        if (it.tensor == slot.name && it.ranking && !it.ranking->worst.empty()) {
+            most.share = std::max(most.share, static_cast<double>(it.ranking->failed) /
+                                                  static_cast<double>(element_count(slot.shape)));
+            most.worst = std::max(most.worst, it.ranking->worst[0].budget_used);
+        }
     }
-    return static_cast<double>(failed) / static_cast<double>(element_count(slot.shape));
+    return most;
 }
 
 void drop_those_about(std::span<const Slot> slots, Record& found) {
@@ -91,7 +94,7 @@ Record Trial::judge_pass(Question question, int order, std::vector<Slot> open) c
         Record found = apply(question, order, open);
         std::erase_if(open, [&](const Slot& slot) {
             return !has_fault(found, slot.name) ||
-                   !oracle_->would_try_harder(question, failing_share(found, slot));
+                   !oracle_->would_try_harder(question, shortfall_of(found, slot));
         });
         drop_those_about(open, found);
         append(settled, std::move(found));

@@ -60,7 +60,20 @@ struct Wide {
                                      in_fp32(sitting.trial.data(), sitting.call.dtype, stream))),
           run(execute(sitting.device, call, trial.data().frame)) {
         call = up_to_order(call, std::max(run.order, 0));
-        verdicts = run.order < 0 ? verdicts : judge(run, call, sitting.device);
+    }
+
+    /// The run's result less the truth. Empty if either is missing.
+    [[nodiscard]] std::vector<double> errors(const Slot& slot, Device& device) const {
+        std::vector<double> found;
+        if (slot.order <= run.order) {
+            trial.oracle().vary(trial.question(call, standard, &device, run.frame), slot,
+                                [&](const Tensor& truth) {
+                                    found = run.frame[slot].values();
+                                    std::ranges::transform(found, truth.values(), found.begin(), std::minus());
+                                    return false;
+                                });
+        }
+        return found;
     }
 
     [[nodiscard]] std::vector<TensorResult> judge(const Execution& other, const Call& as,
@@ -79,28 +92,24 @@ struct Wide {
     }
 };
 
-Acceptable acceptable_of(const Trial& trial, Question question, const Slot& slot) {
-    question.effort = 1;
-    std::vector<Acceptable> tensors = trial.oracle().expect(question, slot.order).tensors;
-    return *std::ranges::find(tensors, slot.name,
-                              [](const Acceptable& it) { return it.slot.name; });
-}
-
-/// The rms relative size of the error in fp32, if the error in 16 bits holds that same pattern.
-std::optional<double> shared_error(const Sitting& sitting, const Wide& wide, const Slot& slot,
-                                   std::optional<Tier> tier) {
+/// What the kernel was held to in 16 bits.
+Acceptable acceptable_of(const Sitting& sitting, const Slot& slot, std::optional<Tier> tier) {
     Question question = sitting.trial.question(sitting.call, sitting.standard, &sitting.device,
                                                sitting.first.frame);
     question.tier = tier;
-    const Acceptable narrow = acceptable_of(sitting.trial, question, slot);
-    const Acceptable exact = acceptable_of(
-        wide.trial, wide.trial.question(wide.call, wide.standard, &sitting.device, wide.run.frame),
-        slot);
-    if (!narrow.has_bounds() || !exact.has_bounds()) {
+    question.effort = 1;
+    std::vector<Acceptable> tensors = sitting.trial.oracle().expect(question, slot.order).tensors;
+    return *std::ranges::find(tensors, slot.name, [](const Acceptable& it) { return it.slot.name; });
+}
+
+/// The rms relative size of the error in fp32, if the error in 16 bits holds that same pattern.
+std::optional<double> shared_error(const Sitting& sitting, const Acceptable& narrow, const Wide& wide) {
+    const Slot& slot = narrow.slot;
+    const std::vector<double> pattern = wide.errors(slot, sitting.device);
+    if (!narrow.has_bounds() || pattern.empty()) {
         return std::nullopt;
     }
     const std::vector<double> got = sitting.first.frame[slot].values();
-    const std::vector<double> again = wide.run.frame[slot].values();
     const Plane zeros = or_zeros(nullptr, std::ssize(got));
     const ElementBounds bounds(narrow, zeros);
     // In deviations: the error e in 16 bits, and the pattern p in fp32.
@@ -113,13 +122,13 @@ std::optional<double> shared_error(const Sitting& sitting, const Wide& wide, con
     for (Index i = 0; i < std::ssize(got); ++i) {
         const double scale = 1 / std::sqrt(bounds.variance(i));
         const double e = (got[i] - bounds.v[i]) * scale;
-        const double p = (again[i] - exact.bounds.value[i]) * scale;
-        if (is_finite(e * e + p * p) && bounds.k[i] == 0 && entry(exact.bounds.slack, i) == 0) {
+        const double p = pattern[i] * scale;
+        if (is_finite(e * e + p * p) && bounds.k[i] == 0) {
             ee += e * e;
             ep += e * p;
             pp += p * p;
             count += 1;
-            errors += std::pow(p / scale, 2);
+            errors += std::pow(pattern[i], 2);
             values += std::pow(bounds.v[i], 2);
         }
     }
@@ -150,7 +159,11 @@ Record findings_in(const Wide& wide, Device& device, std::span<const std::string
 
 Record convictions(const Sitting& sitting, std::span<const TensorResult> verdicts,
                    const Standard& standard, const CheckOptions& options) {
-    const Wide same(sitting, standard, std::nullopt);
+    Wide same(sitting, standard, std::nullopt);
+    if (same.run.order < 0) {
+        return {};
+    }
+    same.verdicts = same.judge(same.run, same.call, sitting.device);
     // A rounding that the kernel always makes shows in both as well, but changes with the values.
     std::optional<Wide> nearby;
     Record found;
@@ -158,16 +171,17 @@ Record convictions(const Sitting& sitting, std::span<const TensorResult> verdict
     for (const Slot& slot : slots(same.call)) {
         const TensorResult& verdict = *std::ranges::find(verdicts, slot.name, &TensorResult::name);
         const bool failed = verdict.status == Status::fail;
-        if ((!failed && verdict.tier_needed <= Tier::strict) || !same.fails(slot) ||
-            !shared_error(sitting, same, slot, verdict.tier_needed)) {
+        if ((!failed && verdict.tier_needed <= Tier::strict) || !same.fails(slot)) {
+            continue;
+        }
+        const Acceptable narrow = acceptable_of(sitting, slot, verdict.tier_needed);
+        if (!shared_error(sitting, narrow, same)) {
             continue;
         }
         if (!nearby) {
             nearby.emplace(sitting, standard, sitting.trial.stream());
         }
-        const auto size = nearby->fails(slot)
-                              ? shared_error(sitting, *nearby, slot, verdict.tier_needed)
-                              : std::nullopt;
+        const auto size = shared_error(sitting, narrow, *nearby);
         if (size) {
             convicted.push_back(slot.name);
         }

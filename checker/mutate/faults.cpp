@@ -375,7 +375,8 @@ class FaultList {
                        .aim = ties,
                        .when =
                            [](const Situation& it, const Slot&) {
-                               return !it.call.definition->ties(it.call, it.frame.inputs).empty();
+                               return it.call.definition &&
+                                      !it.call.definition->ties(it.call, it.frame.inputs).empty();
                            },
                        .corrupt = garbage});
         }

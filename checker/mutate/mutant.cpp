@@ -3,6 +3,7 @@
 #include "base/array/body.hpp"
 #include "base/array/passes.hpp"
 #include "base/core/frame_lists.hpp"
+#include "base/core/recording.hpp"
 #include "checker/run/graph_kernel.hpp"
 
 #include <algorithm>
@@ -31,12 +32,12 @@ Call in_dtype(Call call, DType dtype, bool in_graph = false) {
 class MutantKernel final : public Kernel {
   public:
     MutantKernel(const Fault& fault, Device& right, const Call& call, bool dormant)
-        : fault_(fault), call_(call),
+        : fault_(fault), call_(call), device_(right),
           right_(right.prepare(fault.inner_dtype ? in_dtype(call, *fault.inner_dtype) : call)),
           dormant_(dormant) {}
 
     void run(int pass, Frame& frame) override {
-        const Situation situation{call_, frame};
+        const Situation situation{call_, frame, device_};
         const std::vector<Slot> targets =
             pass == fault_.pass && !dormant_ ? fault_.targets(situation) : std::vector<Slot>{};
         Frame read = frame;
@@ -81,14 +82,16 @@ class MutantKernel final : public Kernel {
 
     const Fault& fault_;
     Call call_;
+    Device& device_;
     std::unique_ptr<Kernel> right_;
     bool dormant_;
 };
 
-class MutantDevice final : public Device {
+class MutantDevice final : public Device, public References {
   public:
-    explicit MutantDevice(Fault fault)
-        : fault_(std::move(fault)), info_{.name = "mutant", .ops = right_->info().ops} {}
+    MutantDevice(Fault fault, std::shared_ptr<Device> right)
+        : right_(std::move(right)), fault_(std::move(fault)),
+          info_{.name = "mutant", .ops = right_->info().ops} {}
 
     [[nodiscard]] const DeviceInfo& info() const override { return info_; }
     [[nodiscard]] Support supports(const Call& call) override { return right_->supports(call); }
@@ -101,10 +104,20 @@ class MutantDevice final : public Device {
         return std::make_unique<MutantKernel>(fault_, *right_, call, dormant);
     }
 
+    [[nodiscard]] std::vector<Shape> output_shapes(const Call& call) override {
+        return right_->output_shapes(call);
+    }
+    [[nodiscard]] bool has_reference(const Call& call) override {
+        return references_for(*right_, call) != nullptr;
+    }
+    [[nodiscard]] std::unique_ptr<Recording> record(const Call& call, const Frame& data) override {
+        return dynamic_cast<References&>(*right_).record(call, data);
+    }
+
     void declare(const std::string& op) { info_.ops.push_back(op); }
 
   private:
-    std::shared_ptr<Device> right_ = cpu_device();
+    std::shared_ptr<Device> right_;
     Fault fault_;
     Fault none_;
     DeviceInfo info_;
@@ -114,6 +127,15 @@ class MutantDevice final : public Device {
 } // namespace
 
 Index Situation::longest_sum(const Slot& slot) const {
+    if (References* references = references_for(right, call)) {
+        const Call needed = up_to_order(call, slot.order);
+        const std::vector<Slot> all = slots(needed);
+        const auto recording = references->record(needed, frame);
+        const std::vector<Provenance>& results = recording->outline().results;
+        const auto n =
+            static_cast<std::size_t>(std::ranges::find(all, slot.name, &Slot::name) - all.begin());
+        return n < results.size() ? results[n].longest_sum : 0;
+    }
     const Arithmetic& arithmetic = Arithmetic::plain(call);
     Arrays draws;
     for (const Operand& output : call.outputs) {
@@ -146,8 +168,9 @@ std::vector<Slot> Fault::targets(const Situation& situation) const {
     return found;
 }
 
-std::unique_ptr<Device> mutant_device(const Fault& fault, const std::string& op) {
-    auto device = std::make_unique<MutantDevice>(fault);
+std::unique_ptr<Device> mutant_device(const Fault& fault, const std::string& op,
+                                      std::shared_ptr<Device> right) {
+    auto device = std::make_unique<MutantDevice>(fault, std::move(right));
     device->declare(op);
     return device;
 }

@@ -12,6 +12,7 @@ namespace gradcheck::mutating {
 struct Situation {
     const Call& call;
     const Frame& frame;
+    Device& right; ///< Which has the op's reference, if the catalogue lacks it.
 
     /// The most terms in any sum behind the tensor.
     [[nodiscard]] Index longest_sum(const Slot& slot) const;
@@ -51,9 +52,10 @@ struct Fault {
     [[nodiscard]] std::vector<Slot> targets(const Situation& situation) const;
 };
 
-/// The cpu device with one fault, held to the default tier. It runs a graph named `op` as one
+/// A right device with one fault, held to the default tier. It runs a graph named `op` as one
 /// kernel.
-std::unique_ptr<Device> mutant_device(const Fault& fault, const std::string& op);
+std::unique_ptr<Device> mutant_device(const Fault& fault, const std::string& op,
+                                      std::shared_ptr<Device> right = cpu_device());
 
 /// Every fault that may exist in a kernel of the source's op or graph.
 std::vector<Fault> faults_for(const exploring::Source& source);

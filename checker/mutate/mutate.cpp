@@ -1,10 +1,15 @@
 #include "checker/mutate/mutate.hpp"
 
+#include "base/core/recording.hpp"
 #include "checker/data/inputs.hpp"
 #include "checker/data/resize.hpp"
 #include "checker/explore/rng.hpp"
 #include "checker/explore/shrink.hpp"
 #include "checker/mutate/mutant.hpp"
+#include "checker/mutate/truth_device.hpp"
+#include "checker/run/own_ops.hpp"
+
+#include <gradcheck/op.hpp>
 
 #include <fmt/core.h>
 
@@ -42,15 +47,19 @@ Case as_one_kernel(Case spec) {
 
 class Auditor {
   public:
-    Auditor(std::span<const Case> cases, const std::vector<DType>& dtypes, CheckOptions options)
-        : cases_(cases), dtypes_(dtypes), options_(std::move(options)), topic_(topic_of(cases[0])),
-          source_(unrestricted(cases[0].graph.empty() ? exploring::source_for(topic_)
-                                                      : exploring::source_like(cases[0]))) {
+    Auditor(std::span<const Case> cases, const std::vector<DType>& dtypes, CheckOptions options,
+            std::shared_ptr<Device> right)
+        : right_(std::move(right)), cases_(cases), dtypes_(dtypes), options_(std::move(options)),
+          topic_(topic_of(cases[0])),
+          source_(unrestricted(cases[0].graph.empty() && find_op(topic_)
+                                   ? exploring::source_for(topic_)
+                                   : exploring::source_like(cases[0]))) {
         options_.diagnose = false;
         for (Fault& fault : faults_for(source_)) {
             std::erase_if(fault.dtypes, [&](DType it) { return !takes(it); });
             if (fault.pass <= options_.order && !fault.dtypes.empty()) {
-                mutants_.push_back({fault, mutant_device(fault, as_one_kernel(cases[0]).op)});
+                mutants_.push_back(
+                    {fault, mutant_device(fault, as_one_kernel(cases[0]).op, right_)});
             }
         }
         add_mixed_mutants();
@@ -89,12 +98,16 @@ class Auditor {
         return std::count(dtypes_.begin(), dtypes_.end(), dtype) > 0;
     }
 
+    [[nodiscard]] Call call_of(const Case& spec, DType dtype) const {
+        const Call call = up_to_order(resolve(spec, dtype), options_.order);
+        return call.definition ? call : with_outputs_from(*right_, spec, call);
+    }
+
     /// Each fault once, in every working dtype in which some case makes it possible.
     void add_mixed_mutants() {
         std::vector<Mutant> mixed;
         for (const auto& [spec, dtype] : cheapest_first()) {
-            for (const Fault& fault :
-                 mixed_faults(up_to_order(resolve(*spec, dtype), options_.order))) {
+            for (const Fault& fault : mixed_faults(call_of(*spec, dtype))) {
                 const auto known = std::ranges::find_if(
                     mixed, [&](const Mutant& it) { return it.fault.text == fault.text; });
                 if (known == mixed.end()) {
@@ -105,7 +118,7 @@ class Auditor {
             }
         }
         for (Mutant& mutant : mixed) {
-            mutant.device = mutant_device(mutant.fault, as_one_kernel(cases_[0]).op);
+            mutant.device = mutant_device(mutant.fault, as_one_kernel(cases_[0]).op, right_);
             mutants_.push_back(std::move(mutant));
         }
     }
@@ -139,10 +152,17 @@ class Auditor {
     /// Those of the mutants whose fault shows on the case's data.
     [[nodiscard]] std::vector<Mutant*> exposed(const Case& spec, DType dtype,
                                                std::vector<Mutant*> mutants) const {
-        const Call call = up_to_order(resolve(spec, dtype), options_.order);
+        Call call;
+        try {
+            call = call_of(spec, dtype);
+        } catch (const Unsupported&) {
+            return {};
+        } catch (const Crash&) {
+            return {}; // An op of a device's own may refuse a generated case in any way.
+        }
         const Data data = draw_data(spec, call, options_.seed);
         std::erase_if(mutants, [&](const Mutant* it) {
-            return it->fault.targets({call, data.frame}).empty();
+            return it->fault.targets({call, data.frame, *right_}).empty();
         });
         return mutants;
     }
@@ -159,7 +179,7 @@ class Auditor {
         if (devices.empty()) {
             return {};
         }
-        const auto right = mutant_device({}, as_one_kernel(spec).op);
+        const auto right = mutant_device({}, as_one_kernel(spec).op, right_);
         devices.push_back(right.get());
         const std::vector<Result> results =
             check_by({.confirms = false}, as_one_kernel(spec), dtype, devices, options_);
@@ -225,6 +245,7 @@ class Auditor {
         return caught(plain, dtype, {&mutant}).empty() ? spec : plain;
     }
 
+    std::shared_ptr<Device> right_;
     std::span<const Case> cases_;
     const std::vector<DType>& dtypes_;
     CheckOptions options_;
@@ -244,8 +265,26 @@ std::string topic_of(const Case& spec) {
 }
 
 Audit audit(std::span<const Case> cases, const std::vector<DType>& dtypes,
-            const CheckOptions& options) {
-    return Auditor(cases, dtypes, options).run();
+            const CheckOptions& options, Device* keeper) {
+    if (resolve(cases[0], cases[0].dtypes.at(0)).definition) {
+        return Auditor(cases, dtypes, options, cpu_device()).run();
+    }
+    // No fault can be in a dtype or a pass that the kernel is not declared for.
+    std::vector<DType> declared;
+    CheckOptions within = options;
+    for (const DType dtype : dtypes) {
+        const Call call = resolve(cases[0], dtype);
+        if (keeper != nullptr && references_for(*keeper, call) != nullptr) {
+            declared.push_back(dtype);
+            within.order = std::min(within.order, keeper->supports(call).order);
+        }
+    }
+    if (declared.empty()) {
+        throw Error(fmt::format("faults cannot be planted in '{}' without a truth: declare it with "
+                                "reference= in these dtypes",
+                                cases[0].op));
+    }
+    return Auditor(cases, declared, within, truth_device(*keeper)).run();
 }
 
 } // namespace gradcheck::mutating

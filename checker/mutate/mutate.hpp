@@ -27,8 +27,9 @@ std::string topic_of(const Case& spec);
 
 /// Plants each fault in turn, and runs the cases on it. A fault that they miss is a gap if a
 /// generated case catches it; if none does, it cannot exist for this op, and is left out.
-/// The cases have one topic, and an op that the cpu device runs.
+/// The cases have one topic, and an op that the cpu device runs or that `keeper` has a reference
+/// for. Throws Error if it has none.
 Audit audit(std::span<const Case> cases, const std::vector<DType>& dtypes,
-            const CheckOptions& options);
+            const CheckOptions& options, Device* keeper = nullptr);
 
 } // namespace gradcheck::mutating

@@ -33,6 +33,12 @@ struct Question {
 /// Whether a variation whose true values are these is worth the cost of its budget.
 using Promising = std::function<bool(const Tensor& truth)>;
 
+/// How badly a tensor failed. Both are small if it was for its errors as a whole.
+struct Shortfall {
+    double share = 0; ///< Of its elements.
+    double worst = 0; ///< As Element::budget_used.
+};
+
 /// Says what is acceptable. One serves one set of data, for any number of runs and devices.
 class OracleInterface {
   public:
@@ -45,9 +51,9 @@ class OracleInterface {
     /// is. Throws OracleFault, and Crash if it runs the device.
     virtual Expectation expect(const Question& question, int order) = 0;
 
-    /// Whether the next effort could acquit a tensor of which this share of the elements failed.
+    /// Whether the next effort could acquit a tensor that failed at this one.
     [[nodiscard]] virtual bool would_try_harder(const Question& /*question*/,
-                                                double /*failing_share*/) const {
+                                                const Shortfall& /*shortfall*/) const {
         return false;
     }
 

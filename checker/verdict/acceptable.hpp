@@ -134,6 +134,7 @@ struct Expectation {
     std::function<Ties()> ties;
     std::optional<Shadows> shadows;
     std::vector<std::string> omissions; ///< What this data leaves unchecked.
+    DType working = DType::fp64;
 };
 
 } // namespace gradcheck

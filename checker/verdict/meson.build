@@ -12,4 +12,4 @@ sources += files(
   'rules/ties.cpp',
   'rules/width.cpp',
 )
-hot_sources += files('rules/bias.cpp', 'rules/element.cpp', 'rules/power.cpp')
+hot_sources += files('rules/bias.cpp', 'rules/element.cpp', 'rules/power.cpp', 'rules/truncation.cpp')

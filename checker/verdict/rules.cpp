@@ -21,6 +21,9 @@ Record judge_tensor(const Acceptable& acceptable, const Tensor& got, std::uint64
     if (!has_fault(found)) {
         append(found, noise_rule(acceptable, found.front().accuracy.value()));
     }
+    if (!has_fault(found) && acceptable.noise_limit && acceptable.precision.tier > Tier::strict) {
+        append(found, truncation_rule(acceptable, got));
+    }
     append(found, power_rule(acceptable, has_fault(found) ? nullptr : of_whole_rows));
     return found;
 }

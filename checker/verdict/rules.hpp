@@ -18,6 +18,8 @@ inline constexpr double weakest_check = 0.25;
 Record element_rule(const Acceptable& acceptable, const Tensor& got);
 /// The errors, which have this accuracy, are together no larger than a right kernel's.
 Record noise_rule(const Acceptable& acceptable, const Accuracy& accuracy);
+/// A narrow result was rounded to nearest, and not toward zero.
+Record truncation_rule(const Acceptable& acceptable, const Tensor& got);
 /// The bounds are narrow enough for that to mean something. `of_whole_rows`, if set, gives the
 /// sensitivity of the bias rule.
 Record power_rule(const Acceptable& acceptable, const std::function<double()>& of_whole_rows);

@@ -213,6 +213,10 @@ void declare_mutate(CLI::App& command, MutateOptions& options) {
     add_text(command, "--seed", "N", options.seed, "Draw other data (default 0)");
     add_policy_flag(command, options);
     add_jobs_flag(command, options);
+    add_text(command, "--device", "D", options.devices,
+             "A file of kernels, for the references of its own ops");
+    add_text(command, "--python", "PATH", options.device.python,
+             "The interpreter of Python devices");
     add_text(command, "--out", "DIR", options.out,
              "Save a spec for each case that would close a gap");
     add_text(command, "--json", "FILE", options.reports.json, "Every fault, and what catches it");

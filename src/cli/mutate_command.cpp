@@ -25,6 +25,7 @@ using Json = nlohmann::ordered_json;
 struct Topic {
     std::vector<Case> cases;
     mutating::Audit audit;
+    Device* keeper = nullptr; ///< The first that declares the op.
 
     [[nodiscard]] Index gaps() const {
         return std::count_if(audit.verdicts.begin(), audit.verdicts.end(),
@@ -84,7 +85,8 @@ void audit_all(Topics& topics, const MutateOptions& options, const std::vector<D
     std::vector<Job> jobs;
     for (auto& entry : topics) {
         jobs.push_back({.work = [&] {
-            entry.second.audit = mutating::audit(entry.second.cases, dtypes, checking);
+            entry.second.audit =
+                mutating::audit(entry.second.cases, dtypes, checking, entry.second.keeper);
             progress.count(entry.second.gaps() > 0);
             return std::vector<Result>{};
         }});
@@ -104,21 +106,29 @@ void audit_all(Topics& topics, const MutateOptions& options, const std::vector<D
 
 int mutate_command(const MutateOptions& options) {
     const CheckOptions checking = check_options(options);
-    const reports::Selection selection = describe_run(options, checking).selection;
+    reports::Run run = describe_run(options, checking);
+    const reports::Selection& selection = run.selection;
     const Outputs outputs(options.reports);
     if (!options.out.empty()) {
         require_folder(options.out);
     }
     std::vector<DType> dtypes(floating_dtypes.begin(), floating_dtypes.end());
     std::erase_if(dtypes, [&](DType dtype) { return !selection.takes_dtype(dtype); });
+    const Devices devices = open_devices(options, run.devices);
     Topics topics;
-    for (Case& spec : load_cases(options, options.specs, {}, checking.policy, outputs)) {
+    for (Case& spec : load_cases(options, options.specs, devices.ops, checking.policy, outputs)) {
         if (!spec.expect_error && selection.takes_case(spec.id, spec.tags)) {
             topics[mutating::topic_of(spec)].cases.push_back(std::move(spec));
         }
     }
     if (topics.empty()) {
         throw Error("no case with tensors is selected, so there is nothing to plant faults in");
+    }
+    for (auto& [name, topic] : topics) {
+        const auto keeper = std::ranges::find_if(devices.all, [&op = name](const Device* device) {
+            return std::ranges::count(device->info().ops, op) > 0;
+        });
+        topic.keeper = keeper == devices.all.end() ? nullptr : *keeper;
     }
     audit_all(topics, options, dtypes, checking);
 

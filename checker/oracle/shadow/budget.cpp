@@ -215,7 +215,7 @@ Ties ties_from(const Basis& basis, std::vector<Acceptable> tensors) {
 } // namespace
 
 Expectation expectation_from(const Basis& basis) {
-    Expectation expected{tensors_from(basis)};
+    Expectation expected{.tensors = tensors_from(basis), .working = basis.working};
     expected.shadows = shadows_from(basis, expected.tensors);
     if (basis.order == 1) {
         expected.ties = [basis, tensors = expected.tensors] { return ties_from(basis, tensors); };

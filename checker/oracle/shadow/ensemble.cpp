@@ -46,4 +46,14 @@ std::vector<Side> Ensemble::sides(const Latitude& latitude, std::size_t slot, in
     return found;
 }
 
+bool Ensemble::has_sides(const Latitude& latitude, int count) {
+    for (std::size_t slot = 0; slot < outline().truth.size(); ++slot) {
+        if (std::ranges::any_of(sides(latitude, slot, count, false),
+                                [](const Side& side) { return !side.changes.empty(); })) {
+            return true;
+        }
+    }
+    return false;
+}
+
 } // namespace gradcheck::shadowing

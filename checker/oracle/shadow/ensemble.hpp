@@ -23,6 +23,9 @@ class Ensemble {
     /// is part of the function.
     std::vector<Side> sides(const Latitude& latitude, std::size_t slot, int count, bool is_output);
 
+    /// Whether one of the first `count` sides changes any result.
+    bool has_sides(const Latitude& latitude, int count);
+
   private:
     struct Runs {
         Latitude latitude;

@@ -19,6 +19,12 @@ bool has_nan(const Frame& data) {
     });
 }
 
+Latitude latitude_of(const Question& question, int order) {
+    Precision precision = question.standard.precisions[order];
+    precision.tier = question.tier.value_or(precision.tier);
+    return {precision, true, precision.tier >= Tier::eager && !question.standard.tier_is_assumed.at(order)};
+}
+
 /// One recording, and what it is of.
 struct Study {
     Call call;
@@ -50,16 +56,23 @@ class ShadowOracle final : public OracleInterface {
     }
 
     Expectation expect(const Question& question, int order) override {
+        asked_order_ = order;
         return expectation_of(study_for(question, own_), question, order);
     }
 
     [[nodiscard]] bool would_try_harder(const Question& question,
-                                        double failing_share) const override {
+                                        const Shortfall& shortfall) const override {
         // Before a looser tier, only what more shadows or the sides are likely to mend.
-        const bool chooses = own_.ensemble->outline().chooses;
-        return question.tier ? question.effort == 0 && (chooses || failing_share < 0.05)
-                             : question.effort == 0 ||
-                                   (question.effort == 1 && (chooses || failing_share < 0.01));
+        if (question.effort > (question.tier ? 0 : 1)) {
+            return false;
+        }
+        if (question.effort == 0) {
+            return !question.tier || (shortfall.share < 0.05 && shortfall.worst < 16) ||
+                   own_.ensemble->has_sides(latitude_of(question, asked_order_), 4);
+        }
+        return (shortfall.share < 0.01 && shortfall.worst < 2) ||
+               own_.ensemble->has_sides(latitude_of(question, asked_order_), side_counts[1]) ||
+               (shortfall.share < 0.01 && own_.ensemble->outline().chooses);
     }
 
     std::optional<Acceptable> vary(const Question& question, const Slot& slot,
@@ -98,17 +111,12 @@ class ShadowOracle final : public OracleInterface {
         if (order > outline.order) {
             return blank_expectation(question, order, Obstacle{outline.reason, !outline.lost});
         }
-        Precision precision = question.standard.precisions[order];
-        const Tier limit = precision.tier;
-        precision.tier = question.tier.value_or(limit);
-        const bool narrows =
-            precision.tier >= Tier::eager && !question.standard.tier_is_assumed.at(order);
         Expectation expected = expectation_from({study.ensemble,
                                                  slots(study.call),
                                                  study.call.dtype,
                                                  order,
-                                                 {precision, true, narrows},
-                                                 limit,
+                                                 latitude_of(question, order),
+question.standard.precisions[order].tier,
                                                  shadow_counts.at(question.effort),
                                                  side_counts.at(question.effort),
                                                  study.nan_in_data});
@@ -119,6 +127,7 @@ class ShadowOracle final : public OracleInterface {
     }
 
     References* references_;
+    int asked_order_ = 0;
     Study own_;
     Study varied_;
 };

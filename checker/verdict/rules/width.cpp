@@ -58,7 +58,8 @@ Record width_rule(const Expectation& expected, const Frame& got) {
         const bool applies = values && tensor.has_bounds() && !tensor.precision.tolerance &&
                              !tensor.may_be_narrow.value_or(tensor.precision.tier >= Tier::eager);
         const auto narrow = applies ? narrow_dtype_of(values) : std::nullopt;
-        if (!narrow) {
+        // A few sums of bf16 numbers may fit fp16 by chance.
+        if (!narrow || (values.size() < 8 && is_wider(*narrow, expected.working))) {
             continue;
         }
         // Only where the result is not simply right to fp32 does it show anything.

@@ -108,7 +108,8 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
     def __torch_dispatch__(
         self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
-        return getattr(self, _handler(func))(func, args, kwargs or {})
+        with torch._C.DisableTorchFunction():
+            return getattr(self, _handler(func))(func, args, kwargs or {})
 
     def add(
         self,
