@@ -77,7 +77,7 @@ void fill_in(const View& sources, TensorResult& result) {
     result.sharp = power.sharp;
     for (const Evidence* it : sources) {
         result.precision = it->precision.value_or(result.precision);
-        if (it->tier_needed && result.status != Status::fail) {
+        if (it->tier_needed && result.status != Status::fail && result.compared > 0) {
             result.tier_needed = it->tier_needed;
         }
     }

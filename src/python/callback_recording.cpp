@@ -12,9 +12,10 @@ using shadowing::Hooks;
 using shadowing::Trace;
 
 /// In the order of their enumerations.
-constexpr std::array operation_names{
-    "move",       "cast", "made",    "add",    "multiply", "arithmetic", "library", "exponential",
-    "saturating", "sum",  "product", "opaque", "choice",   "recomputed", "restated"};
+constexpr std::array operation_names{"move",       "cast",       "made",         "add",
+                                     "multiply",   "arithmetic", "library",      "exponential",
+                                     "saturating", "sum",        "accumulating", "product",
+                                     "opaque",     "choice",     "recomputed",   "restated"};
 constexpr std::array source_names{"computed", "constant", "input", "upstream"};
 
 template <class Enum> Enum named(std::span<const char* const> names, const std::string& word) {

@@ -113,7 +113,7 @@ def test_a_fused_kernel_passes_against_its_plain_version(dtype):
     inputs = [torch.randn(1, 2, 24, 16, dtype=dtype) for _ in range(3)]
     result = gradcheck.check(F.scaled_dot_product_attention, inputs, reference=plain)
     assert result.ok, result
-    assert "estimated" in str(result)
+    assert result["y"].oracle == "shadow"
 
 
 def test_a_reference_may_cast_and_hold_parameters():

@@ -14,6 +14,9 @@ constexpr Index chunk = 1024;
 /// The deviation of an error that is uniform within one roundoff.
 constexpr double uniform = std::numbers::inv_sqrt3;
 
+/// Op by op, a short sum may be added up in 16 bits. A long one still needs an accumulator.
+constexpr double most_narrow_steps = 16;
+
 /// Normal numbers for one chunk, from a table: drawing each would cost more than the replay.
 const double* normals(std::uint64_t bits) {
     static const std::vector<double> table = [] {
@@ -41,6 +44,17 @@ struct Gauge {
 };
 
 } // namespace
+
+bool rounds_inside(const Ancestry& value, std::optional<DType> recorded) {
+    switch (value.step->operation) {
+    case Operation::library: // As rsqrt does when it is 1 / sqrt.
+    case Operation::exponential:
+    case Operation::saturating:
+    case Operation::opaque: return value.narrow;
+    case Operation::accumulating: return is_16_bit(recorded);
+    default: return false;
+    }
+}
 
 Noise::Noise(const Replay& replay, DType working)
     : model_(working, replay.latitude.precision, Independence::known),
@@ -103,10 +117,12 @@ void Noise::of_storage(std::optional<DType> dtype, bool varies, std::uint64_t sa
     round(grid, varies ? nullptr : &grid, substream(salt, "storage"), values);
 }
 
-void Noise::of_operation(Operation operation, const Gauges& gauges, bool varies, std::uint64_t salt,
-                         std::span<double> values) const {
+void Noise::of_operation(const Ancestry& value, std::optional<DType> recorded, const Gauges& gauges,
+                         std::uint64_t salt, std::span<double> values) const {
+    const bool varies = value.varies;
     const double unit = gain_ * model_.accumulator.unit;
-    const double library = gain_ * model_.library * uniform;
+    const double inner = eager_ && rounds_inside(value, recorded) ? model_.step.unit * uniform : 0;
+    const double library = gain_ * model_.library * uniform + inner;
     const Format& single = format_of(DType::fp32);
     const Gauge first(gauges.first);
     const Gauge second(gauges.second);
@@ -115,7 +131,7 @@ void Noise::of_operation(Operation operation, const Gauges& gauges, bool varies,
             return pick(varies | (on_grid(single, x) != x), deviation(std::abs(x), i), 0);
         });
     };
-    switch (operation) {
+    switch (value.step->operation) {
     case Operation::move:
     case Operation::cast:
     case Operation::choice: return;
@@ -141,19 +157,24 @@ void Noise::of_operation(Operation operation, const Gauges& gauges, bool varies,
         });
         break;
     case Operation::sum:
+    case Operation::accumulating:
     case Operation::product:
         disturb([=, model = model_, gain = gain_](double size, Index i) {
             const double terms = larger(second[i], 1);
             const Moments moments{terms, size, std::sqrt(terms * first[i]), first[i]};
-            return pick(first[i] > 0, gain * std::sqrt(model.accumulation(moments, false).variance),
-                        0);
+            const double steps = pick(terms < most_narrow_steps, terms, most_narrow_steps);
+            const double narrow = inner * inner * steps * (size * size / 3 + first[i]) / 2;
+            return pick(first[i] > 0,
+                        gain * std::sqrt(model.accumulation(moments, false).variance + narrow), 0);
         });
         break;
     case Operation::opaque:
-        // Another right algorithm may be twice as far off as the framework's.
-        disturb([=, scale = 2 * unit / single.unit_roundoff,
-                 narrow = eager_ ? 1.5 : 0.0](double size, Index i) {
-            return library * size + scale * std::sqrt(first[i]) + narrow * std::sqrt(second[i]);
+        // Another right algorithm may be twice as far off as the framework's. What has no error at
+        // all, as a mask has none, is exact.
+        disturb([=, scale = 2 * unit / single.unit_roundoff, narrow = eager_ ? 1.5 : 0.0,
+                 measured = !gauges.first.empty()](double size, Index i) {
+            return pick(measured & (first[i] == 0), 0, library * size) +
+                   scale * std::sqrt(first[i]) + narrow * std::sqrt(second[i]);
         });
         break;
     case Operation::recomputed: disturb([=](double, Index i) { return unit * first[i]; }); return;

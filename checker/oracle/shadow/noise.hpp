@@ -2,7 +2,7 @@
 
 #include "base/array/error_model.hpp"
 #include "base/core/recording.hpp"
-#include "checker/oracle/shadow/trace.hpp"
+#include "checker/oracle/shadow/ancestry.hpp"
 
 #include <span>
 
@@ -15,14 +15,17 @@ struct Gauges {
     std::vector<double> second;
 };
 
+/// Whether the eager tier lets the step that makes the value round to storage inside itself.
+bool rounds_inside(const Ancestry& value, std::optional<DType> recorded);
+
 /// The errors of one replay, which it adds to fp64 values in place. `salt` names the value.
 class Noise {
   public:
     Noise(const Replay& replay, DType working);
 
-    /// The error of the operation itself. Unless it `varies`, a value that fp32 holds is exact.
-    void of_operation(Operation operation, const Gauges& gauges, bool varies, std::uint64_t salt,
-                      std::span<double> values) const;
+    /// The error of the operation itself. Unless the value varies, one that fp32 holds is exact.
+    void of_operation(const Ancestry& value, std::optional<DType> recorded, const Gauges& gauges,
+                      std::uint64_t salt, std::span<double> values) const;
 
     /// Rounds to the dtype or, with none, to the bits that a matrix product keeps. Nothing
     /// overflows.

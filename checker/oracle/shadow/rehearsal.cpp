@@ -99,10 +99,10 @@ std::vector<Provenance> Rehearsal::provenance() const {
         const auto stores = spread_forward<int>(
             trace_,
             [&](std::size_t s, std::size_t value, int read) {
-                return static_cast<int>(read != 0 || reads[s] || sites.values[value] ||
-                                        (tier == Tier::eager &&
-                                         trace_.steps[s].operation == Operation::opaque &&
-                                         !gauges_[value].second.empty()));
+                return static_cast<int>(
+                    read != 0 || reads[s] || sites.values[value] ||
+                    (tier == Tier::eager &&
+                     rounds_inside(ancestry_[value], trace_.values[value].dtype)));
             },
             std::bit_or());
         for (std::size_t n = 0; n < found.size(); ++n) {
@@ -150,7 +150,7 @@ Tensors Rehearsal::run(const Replay& replay, bool noisy, const Choices* imposed,
             }
             std::ranges::copy(choice, elements.begin());
         } else {
-            noise.of_operation(value.step->operation, gauges_[number], value.varies, number,
+            noise.of_operation(value, trace_.values[number].dtype, gauges_[number], number,
                                numbers_in(elements));
             if (sites.values[number]) {
                 noise.of_storage(sites.values[number], value.varies, number, numbers_in(elements));

@@ -26,6 +26,7 @@ class Planner {
             for (std::size_t v = 0; v < trace_.values.size(); ++v) {
                 sites_.values[v] = site_of(v);
             }
+            round_constants();
             spare_last_roundings();
         }
         for (std::size_t s = 0; s < trace_.steps.size(); ++s) {
@@ -83,6 +84,23 @@ class Planner {
         const bool rounds = of_[v].narrow && !is_move(of_[v].step->operation) &&
                             (tier_ >= Tier::eager || (tier_ == Tier::saved && is_saved(v)));
         return rounds ? std::optional(call_.dtype) : std::nullopt;
+    }
+
+    /// Op by op, a number that is added to 16 bits or compared with them is first rounded too.
+    void round_constants() {
+        for (const Trace::Step& step : trace_.steps) {
+            if (tier_ < Tier::eager || step.results.empty() || !of_[step.results[0]].narrow ||
+                (step.operation != Operation::add && !of_[step.results[0]].is_choice)) {
+                continue;
+            }
+            for (const Trace::Read& read : step.reads) {
+                const Trace::Step* maker = of_[read.value].step;
+                if (maker != nullptr && maker->operation == Operation::made &&
+                    maker->reads.empty() && trace_.values[read.value].size == 1) {
+                    sites_.values[read.value] = call_.dtype;
+                }
+            }
+        }
     }
 
     /// Autocast gives a product's operands and its bias their gradients in the working dtype.

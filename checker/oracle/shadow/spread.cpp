@@ -13,8 +13,10 @@ namespace {
 /// So its deviation is at least this share of theirs.
 constexpr double floor_share = 1.0 / 3;
 
-/// Of a sample of the positive numbers among number(0) to number(count - 1). 0 if there is none.
-template <class Number> double positive_median(Index count, Index samples, const Number& number) {
+/// Of a sample of the positive numbers among number(0) to number(count - 1), the one that has this
+/// share of them below it. 0 if there is none.
+template <class Number>
+double positive_quantile(double share, Index count, Index samples, const Number& number) {
     samples = std::min(samples, count);
     std::vector<double> found;
     for (Index n = 0; n < samples; ++n) {
@@ -25,7 +27,8 @@ template <class Number> double positive_median(Index count, Index samples, const
     if (found.empty()) {
         return 0;
     }
-    const auto middle = found.begin() + std::ssize(found) / 2;
+    const auto middle =
+        found.begin() + static_cast<Index>(share * static_cast<double>(found.size()));
     std::ranges::nth_element(found, middle);
     return *middle;
 }
@@ -47,13 +50,18 @@ void raise_to_floor(const Tensor& truth, double least, Spread& spread) {
     std::vector<double> rows(truth.size() / width);
     parallel_ranges(std::ssize(rows), 256, [&](Index begin, Index end) {
         for (Index row = begin; row < end; ++row) {
-            rows[row] = positive_median(width, 63, [&](Index j) { return s[row * width + j]; });
+            rows[row] =
+                positive_quantile(0.5, width, 63, [&](Index j) { return s[row * width + j]; });
         }
     });
     const double typical =
-        positive_median(std::ssize(rows), 1023, [&](Index i) { return rows[i]; });
-    spread.relative =
-        positive_median(truth.size(), 1023, [&](Index i) { return s[i] / (v[i] * v[i]); });
+        positive_quantile(0.5, std::ssize(rows), 1023, [&](Index i) { return rows[i]; });
+    // The largest elements have the least relative error, as where a tail saturates.
+    const double large =
+        positive_quantile(0.85, truth.size(), 1023, [&](Index i) { return std::abs(v[i]); });
+    spread.relative = positive_quantile(0.5, truth.size(), 1023, [&](Index i) {
+        return std::abs(v[i]) >= large ? s[i] / (v[i] * v[i]) : 0;
+    });
     constexpr double share = floor_share * floor_share;
     const double relative = std::max(share * std::min(spread.relative, 0x1p-12), least * least);
     for (Index row = 0; row < std::ssize(rows); ++row) {
@@ -98,7 +106,7 @@ Spread spread_of(const Tensor& truth, std::span<const Tensor> shadows, double sc
 
 void steady_mean_squares(std::vector<double>& squares) {
     const double floor =
-        positive_median(std::ssize(squares), 1023, [&](Index i) { return squares[i]; }) / 4;
+        positive_quantile(0.5, std::ssize(squares), 1023, [&](Index i) { return squares[i]; }) / 4;
     for (double& square : squares) {
         square = square > 0 && square < infinity ? std::max(square, floor) : 0;
     }

@@ -14,7 +14,7 @@ inline std::span<const double> numbers_of(const Tensor& tensor) {
 /// How far right kernels lie from the truth of one tensor.
 struct Spread {
     std::vector<double> variance;
-    double relative = 0;     ///< The variance of a typical element, over its square.
+    double relative = 0;     ///< The variance of a large element, over its square.
     double common_error = 0; ///< The rms of the relative error that all elements share.
 };
 

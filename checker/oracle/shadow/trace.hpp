@@ -6,21 +6,22 @@ namespace gradcheck::shadowing {
 
 /// What a step does, as far as rounding is concerned.
 enum class Operation : std::uint8_t {
-    move,        ///< Copies, rearranges or selects.
-    cast,        ///< A conversion that the function's author wrote.
-    made,        ///< Makes numbers from none.
-    add,         ///< Or subtracts.
-    multiply,    ///< Element by element.
-    arithmetic,  ///< Anything else that rounds once.
-    library,     ///< Has the library's relative error.
-    exponential, ///< Also that of rounding its argument.
-    saturating,  ///< Also an absolute error, as tanh has when it is formed from exp.
-    sum,         ///< Its gauges are the sum of the terms' squares, and their count.
-    product,     ///< A matrix product or a convolution, with the same gauges.
-    opaque,      ///< Its gauges are mean squares of its real errors in fp32, and in 16 bits.
-    choice,      ///< Its result jumps, as that of floor does. So does any that is not floating.
-    recomputed,  ///< A copy, off by its gauge in roundoffs of the accumulator.
-    restated,    ///< A copy, off by its gauge in roundoffs of a saved value.
+    move,         ///< Copies, rearranges or selects.
+    cast,         ///< A conversion that the function's author wrote.
+    made,         ///< Makes numbers from none.
+    add,          ///< Or subtracts.
+    multiply,     ///< Element by element.
+    arithmetic,   ///< Anything else that rounds once.
+    library,      ///< Has the library's relative error.
+    exponential,  ///< Also that of rounding its argument.
+    saturating,   ///< Also an absolute error, as tanh has when it is formed from exp.
+    sum,          ///< Its gauges are the sum of the terms' squares, and their count.
+    accumulating, ///< A sum that is added up in its result, as a scatter's is.
+    product,      ///< A matrix product or a convolution, with the same gauges.
+    opaque,       ///< Its gauges are mean squares of its real errors in fp32, and in 16 bits.
+    choice,       ///< Its result jumps, as that of floor does. So does any that is not floating.
+    recomputed,   ///< A copy, off by its gauge in roundoffs of the accumulator.
+    restated,     ///< A copy, off by its gauge in roundoffs of a saved value.
 };
 
 /// A plain function and its derivatives as straight-line code, in no framework's terms.
@@ -55,7 +56,8 @@ inline bool is_move(Operation operation) {
 }
 
 inline bool is_sum(Operation operation) {
-    return operation == Operation::sum || operation == Operation::product;
+    return operation == Operation::sum || operation == Operation::accumulating ||
+           operation == Operation::product;
 }
 
 } // namespace gradcheck::shadowing

@@ -15,12 +15,12 @@ bool fits(DType dtype, double value) {
     return !is_finite(value) || round_to(dtype, value) == value;
 }
 
-bool is_narrow_in_a_shadow(const Shadows& shadows, std::size_t tensor) {
+bool is_narrow_in_a_shadow(const Shadows& shadows, std::size_t tensor, DType narrow) {
     for (int n = 0; n < shadows.aligned; ++n) {
         const std::vector<Acceptable> shadow = shadows.run(n);
-        if (std::ranges::all_of(shadow[tensor].bounds.value, [](double value) {
+        if (std::ranges::all_of(shadow[tensor].bounds.value, [narrow](double value) {
                 const double stored = round_to(DType::fp32, value);
-                return fits(DType::bf16, stored) || fits(DType::fp16, stored);
+                return fits(DType::bf16, stored) || fits(narrow, stored);
             })) {
             return true;
         }
@@ -64,7 +64,8 @@ Record width_rule(const Expectation& expected, const Frame& got) {
         }
         // Only where the result is not simply right to fp32 does it show anything.
         Evidence coarse = element_rule(expected.shadows->remainder()[t], values).front();
-        if (coarse.kind == Evidence::Kind::fault && !is_narrow_in_a_shadow(*expected.shadows, t)) {
+        if (coarse.kind == Evidence::Kind::fault &&
+            !is_narrow_in_a_shadow(*expected.shadows, t, *narrow)) {
             found.push_back({.kind = Evidence::Kind::fault,
                              .tensor = tensor.slot.name,
                              .message = fmt::format("it is {}, but holds only the digits of {}",

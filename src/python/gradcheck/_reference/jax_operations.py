@@ -32,7 +32,8 @@ _BY_OPERATION = {
     "library": "integer_pow rsqrt cbrt log log1p sin cos tan asin acos atan atan2",
     "exponential": "exp exp2 expm1 logistic pow erfc sinh cosh",
     "saturating": "tanh erf",
-    "sum": "reduce_sum cumsum reduce_window_sum scatter-add reduce_prod cumprod",
+    "sum": "reduce_sum cumsum",
+    "accumulating": "reduce_window_sum scatter-add reduce_prod cumprod",
     "product": "dot_general conv_general_dilated",
     "choice": "floor ceil round sign",
 }
@@ -160,7 +161,7 @@ def classify(equation: Any, run_in: Callable[[str], Run]) -> tuple[str, Gauge | 
         return "made", None
     if operation == "opaque":
         return operation, gauges.of_opaque(ARRAYS, run_in, floating[0])
-    if operation not in ("sum", "product"):
+    if operation not in ("sum", "accumulating", "product"):
         return "cast" if name == "convert_element_type" else operation, None
     terms = None
     if name in ("reduce_sum", "reduce_prod"):

@@ -13,6 +13,7 @@ from .._frameworks import Framework, Function, Tensor
 from .._native import Error, Unsupported
 from .progress import Progress
 from .replay import Replayer
+from .softmaxes import allow_customary_formulas
 from .trace import Lost, Trace
 
 
@@ -52,7 +53,8 @@ def _trace_in(reference: Reference, call: Call, frame: Frame, widest: str | None
             given.append([load(None, one) for one in buffers if one])
         reference.rewind()
         trace = framework.record(function, call, given)
-    trace.prune()
+    trace.prune(len(call.outputs))
+    allow_customary_formulas(trace)
     return trace
 
 

@@ -82,6 +82,8 @@ class TorchArrays(Arrays):
     def settled(self, array: Array, layout: Place | None, touched: bool) -> Array:
         if layout is None:
             return array
+        if layout.capacity == 0:  # In fp64 an operator may fill in what it left out in fp32.
+            return array.new_empty(layout.shape)
         whole = layout.is_whole
         if whole and array.stride() == layout.strides and array.shape == layout.shape:
             if not (array.storage_offset() or array.is_conj() or array.is_neg()):

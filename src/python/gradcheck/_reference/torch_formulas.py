@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -16,7 +16,7 @@ aten = torch.ops.aten
 _FUSED = """
     native_layer_norm native_layer_norm_backward native_group_norm native_group_norm_backward
     native_batch_norm native_batch_norm_backward _native_batch_norm_legit
-    _native_batch_norm_legit_no_training _fused_rms_norm _fused_rms_norm_backward _safe_softmax
+    _batch_norm_with_update _native_batch_norm_legit_no_training _fused_rms_norm _fused_rms_norm_backward _safe_softmax
     _log_softmax_backward_data logsumexp logaddexp logaddexp2 linalg_vector_norm gelu gelu_backward
     silu silu_backward mish mish_backward softplus softplus_backward elu elu_backward celu hardswish
     hardswish_backward hardsigmoid hardsigmoid_backward hardtanh hardtanh_backward leaky_relu
@@ -31,14 +31,6 @@ _FUSED = """
     """.split()
 
 
-class Allow(Protocol):
-    """A copy of `value` that another customary formula may have moved by `size(value, *others)`."""
-
-    def __call__(
-        self, operation: str, size: Callable[..., Tensor], value: Tensor, *others: Tensor
-    ) -> Tensor: ...
-
-
 def _wide(x: Tensor) -> Tensor:
     return x.float() if x.element_size() < 4 else x
 
@@ -47,38 +39,26 @@ def _shifted(x: Tensor, dim: int) -> Tensor:
     return x - x.amax(dim, keepdim=True) if x.numel() else x
 
 
-def _softmax(allow: Allow, x: Tensor, dim: int, to_float: bool) -> Tensor:
-    """Also exp(x - lse), in which x may have been computed again, with no sum to even it out."""
-    powers = _shifted(wide := _wide(x), dim).exp()
+def _softmax(x: Tensor, dim: int, to_float: bool) -> Tensor:
+    powers = _shifted(_wide(x), dim).exp()
     y = powers / powers.sum(dim, keepdim=True)
-    y = allow("recomputed", lambda p, x: 1.5 * p * (x.abs() + (x - p.log()).abs()), y, wide)
     return y if to_float else y.to(x.dtype)
 
 
-def _log_softmax(allow: Allow, x: Tensor, dim: int, to_float: bool) -> Tensor:
-    """Also x - lse."""
-    shifted = _shifted(wide := _wide(x), dim)
+def _log_softmax(x: Tensor, dim: int, to_float: bool) -> Tensor:
+    shifted = _shifted(_wide(x), dim)
     y = shifted - shifted.exp().sum(dim, keepdim=True).log()
-    y = allow("recomputed", lambda y, x: (x - y).abs(), y, wide)
     return y if to_float else y.to(x.dtype)
 
 
-def _softmax_backward(allow: Allow, gy: Tensor, y: Tensor, dim: int, dtype: torch.dtype) -> Tensor:
-    """Flash attention forms sum(gy y) as rowsum(dO O), whose terms have about this norm."""
-
-    def terms(_: Tensor, gy: Tensor, y: Tensor) -> Tensor:
-        return (gy.square().mean(dim, keepdim=True) * y.square().sum(dim, keepdim=True)).sqrt()
-
+def _softmax_backward(gy: Tensor, y: Tensor, dim: int, dtype: torch.dtype) -> Tensor:
     gy, y = _wide(gy), _wide(y)
-    total = allow("restated", terms, (gy * y).sum(dim, keepdim=True), gy, y)
-    total = allow("recomputed", lambda *same: 4 * terms(*same), total, gy, y)
-    return (y * (gy - total)).to(dtype)
+    return (y * (gy - (gy * y).sum(dim, keepdim=True))).to(dtype)
 
 
 def _moments(
     root: bool,
     with_mean: bool,
-    _: Allow,
     x: Tensor,
     dim: Sequence[int] | None = None,
     *,
@@ -95,30 +75,42 @@ def _moments(
     return (spread, mean.reshape(spread.shape).to(x.dtype)) if with_mean else spread
 
 
-def _clamp(_: Allow, x: Tensor, min: Any = None, max: Any = None) -> Tensor:  # noqa: A002
+def _clamp(x: Tensor, min: Any = None, max: Any = None) -> Tensor:  # noqa: A002
     above = x if min is None else x.clamp_min(min)
     return above if max is None else above.clamp_max(max)
 
 
-def _compare(operator: Any, _: Allow, x: Tensor, bound: Any) -> Any:
+def _compare(operator: Any, x: Tensor, bound: Any) -> Any:
     """A kernel may round the bound, and so differ on a value that lies between the two."""
     if not x.is_floating_point() or not isinstance(bound, float) or bound.is_integer():
         return NotImplemented
     return operator(x, aten.scalar_tensor.default(bound, dtype=x.dtype, device=x.device))
 
 
+def _add(operator: Any, x: Any, number: Any, alpha: Any = 1) -> Any:
+    """Likewise for a number that is added, which may cancel."""
+    if not isinstance(number, float) or number.is_integer() or not isinstance(x, Tensor):
+        return NotImplemented
+    if not (x.is_floating_point() and x.ndim):  # The result would take the number's dtype.
+        return NotImplemented
+    return operator(
+        x, aten.scalar_tensor.default(number, dtype=torch.float64, device=x.device), alpha=alpha
+    )
+
+
 @functools.cache
 def formulas() -> dict[Any, Callable[..., Any]]:
-    """By operator. Each takes an `Allow` and its arguments, and may return NotImplemented."""
-    theirs = get_decompositions([getattr(aten, name) for name in _FUSED if hasattr(aten, name)])
+    """By operator. Each may return NotImplemented."""
     return {
-        **{
-            operator: lambda _, *args, formula=formula, **kwargs: formula(*args, **kwargs)
-            for operator, formula in theirs.items()
-        },
+        **get_decompositions([getattr(aten, name) for name in _FUSED if hasattr(aten, name)]),
         **{
             packet.Scalar: functools.partial(_compare, packet.Tensor)
             for packet in (aten.gt, aten.ge, aten.lt, aten.le, aten.eq, aten.ne)
+        },
+        **{
+            overload: functools.partial(_add, packet.Tensor)
+            for packet in (aten.add, aten.sub, aten.rsub)
+            for overload in (packet.Tensor, packet.Scalar)
         },
         aten._softmax.default: _softmax,
         aten._log_softmax.default: _log_softmax,

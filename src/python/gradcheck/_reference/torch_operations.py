@@ -33,9 +33,10 @@ _BY_OPERATION = {
     "library": "rsqrt log log1p log2 log10 sin cos tan asin acos atan atan2 hypot",
     "exponential": "exp exp2 expm1 sigmoid pow erfc sinh cosh",
     "saturating": "tanh erf",
-    "sum": """
-        sum mean nansum cumsum prod cumprod trace index_add scatter_add index_put _index_put_impl
-        _unsafe_index_put put embedding_dense_backward col2im unfold_backward
+    "sum": "sum mean nansum cumsum trace",
+    "accumulating": """
+        prod cumprod index_add scatter_add index_put _index_put_impl _unsafe_index_put put
+        embedding_dense_backward col2im unfold_backward
         """,
     "product": "mm bmm mv dot vdot convolution convolution_backward",
     "choice": "floor ceil round trunc sign sgn floor_divide heaviside",
@@ -58,10 +59,6 @@ _WEIGHTED_SUMS = frozenset(
 )
 #: The position of the flag without which they only move.
 _ACCUMULATE = {"index_put": 3, "_index_put_impl": 3, "_unsafe_index_put": 3, "put": 3}
-
-
-def is_known(name: str) -> bool:
-    return name in _OPERATIONS or name in _WEIGHTED_SUMS
 
 
 def classify(
@@ -90,12 +87,12 @@ def classify(
     if is_complex and (operation not in ("move", "add") or name == "abs"):
         operation = "opaque"
     elif name in _WEIGHTED_SUMS:
-        return "sum", gauges.of_weighted_sum(ARRAYS, run_in("fp64"))
+        return "accumulating", gauges.of_weighted_sum(ARRAYS, run_in("fp64"))
     if operation == "move" and not any(map(ARRAYS.is_inexact, operands)):
         return "made", None
     if operation == "opaque":
         return operation, gauges.of_opaque(ARRAYS, run_in, name_of(floating[0]))
-    if operation not in ("sum", "product"):
+    if operation not in ("sum", "accumulating", "product"):
         return operation, None
     terms = None
     if name in ("sum", "mean", "nansum", "prod"):

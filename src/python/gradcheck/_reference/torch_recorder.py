@@ -83,7 +83,7 @@ def _handler(func: Any) -> str:
         return own[func]
     if torch.Tag.nondeterministic_seeded in func.tags and "attention" not in name:
         return "_draw"
-    if func in formulas() and not func._schema.is_mutable or name == "_native_batch_norm_legit":
+    if func in formulas() and (not func._schema.is_mutable or "batch_norm" in name):
         return "_formula"
     if torch._C._dispatch_has_kernel_for_dispatch_key(func.name(), "CompositeImplicitAutograd"):
         return "_formula"
@@ -99,7 +99,6 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         super().__init__()
         self.trace = Trace(ARRAYS)
         self.storages = Storages(self.trace)
-        self.in_forward = True
         #: The fused operator whose formula is running, and how many branches it has had.
         self._fused: list[Any] = []
         #: For each cast to fp8, the value before it.
@@ -177,7 +176,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
     def _branch(self, step: Step) -> Branch | None:
         outer = self._fused[0] if self._fused else step.name
         varies = any(self.trace.values[read.value].varies for read in step.reads)
-        if not (varies and self.in_forward) or outer in _SMOOTH:
+        if not varies or outer in _SMOOTH:
             return None
         if self._fused:
             self._fused[1] += 1
@@ -199,27 +198,9 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
             self._fused = outer
 
     def _formula(self, func: Any, args: Any, kwargs: Any) -> Any:
-        formula = formulas().get(func)
-        parts = self._inside(
-            func.overloadpacket.__name__,
-            lambda: (
-                formula(self._allow, *args, **kwargs)
-                if formula
-                else func.decompose(*args, **kwargs)
-            ),
-        )
+        formula = formulas().get(func, func.decompose)
+        parts = self._inside(func.overloadpacket.__name__, lambda: formula(*args, **kwargs))
         return self._step(func, args, kwargs) if parts is NotImplemented else parts
-
-    def _allow(
-        self, operation: str, size: Callable[..., Tensor], value: Tensor, *others: Tensor
-    ) -> Tensor:
-        copy = value.clone()
-        step = self.trace.steps[-1]
-        with torch.utils._python_dispatch._disable_current_modes():
-            step.reads = [*step.reads, *map(self.storages.read, others)]
-        step.operation, step.run = operation, lambda first, *_: [first.clone()]
-        step.gauge = lambda operands, _: [(size(*operands), None)]
-        return copy
 
     def _fill(self, func: Any, args: Any, kwargs: Any) -> Any:
         result = func(*args, **kwargs)
@@ -342,5 +323,4 @@ def record(function: Function, call: Call, given: Sequence[Sequence[Tensor]]) ->
             results = run()
         for tensor, operand in zip(results, operands, strict=True):
             recorder.add_result(tensor, operand.shape, operand.dtype)
-        recorder.in_forward = False
     return recorder.trace

@@ -85,6 +85,8 @@ class Value:
     source: str
     #: Whether it descends from a floating input.
     varies: bool
+    #: And whether from an upstream gradient or a direction.
+    linear: bool
     #: Of a value that no step makes.
     array: Array = None
     #: For `Arrays.settled`.
@@ -117,7 +119,7 @@ class Trace:
     def given(self, array: Array, dtype: str | None, size: int, source: str) -> int:
         """Adds a "constant", an "input" or an "upstream" value."""
         varies = dtype is not None and source != "constant"
-        self.values.append(Value(dtype, size, source, varies, array))
+        self.values.append(Value(dtype, size, source, varies, source == "upstream", array))
         return len(self.values) - 1
 
     def add(
@@ -132,18 +134,25 @@ class Trace:
         """Adds a step whose results have these dtypes, sizes and layouts."""
         values, first = self.values, len(self.values)
         varies = any(values[read.value].varies for read in reads)
+        linear = varies and any(values[read.value].linear for read in reads)
         for dtype, size, layout in results:
-            values.append(Value(dtype, size, "computed", varies and bool(dtype), None, layout))
+            values.append(
+                Value(dtype, size, "computed", varies and bool(dtype), linear, None, layout)
+            )
         self.steps.append(Step(operation, name, run, reads, range(first, len(values)), gauge))
         return self.steps[-1]
 
-    def prune(self) -> None:
-        """Drops the steps that no result needs."""
-        needed, kept = set(self.results), []
+    def prune(self, outputs: int) -> None:
+        """Drops the steps that no result needs, and the branches that the first `outputs` do not."""
+        needed, forward, kept = set(self.results), set(self.results[:outputs]), []
         for step in reversed(self.steps):
             if step.taken is not None or not needed.isdisjoint(step.results):
                 kept.append(step)
                 needed.update(read.value for read in step.reads)
+            if forward.isdisjoint(step.results):
+                step.branch = None
+            else:
+                forward.update(read.value for read in step.reads)
         self.steps = kept[::-1]
         for number, value in enumerate(self.values):
             if number not in needed and value.source == "constant":
