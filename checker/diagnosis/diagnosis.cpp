@@ -34,7 +34,11 @@ Failure failure_of(const Scene& scene, const Slot& slot, const TensorResult& ver
         return failure;
     }
     const Tensor& got = scene.run[slot];
-    for (const Acceptable& tensor : scene.oracle.expect(scene, slot.order).tensors) {
+    Question last = scene; // The effort at which the tensor failed.
+    while (scene.oracle.would_try_harder(last, 1)) {
+        ++last.effort;
+    }
+    for (const Acceptable& tensor : scene.oracle.expect(last, slot.order).tensors) {
         if (tensor.slot.name != slot.name || !tensor.has_bounds()) {
             continue;
         }

@@ -44,6 +44,9 @@ std::optional<Setup> Experiments::setup_for(const Case& spec, DType dtype) const
     try {
         Call call = resolve(spec, dtype);
         call.operand_bits = scene.call.operand_bits;
+        for (std::size_t n = 0; n < std::min(call.nodes.size(), scene.call.nodes.size()); ++n) {
+            call.nodes[n].call.operand_bits = scene.call.nodes[n].call.operand_bits;
+        }
         call.fp8_overflow = scene.call.fp8_overflow;
         const auto same_shapes = [](const auto& a, const auto& b) {
             return std::equal(
@@ -194,8 +197,14 @@ std::optional<Acceptable> Experiments::truth(const Slot& slot, const Setup& setu
     if (evaluations_left_-- <= 0 || !draws) {
         return std::nullopt;
     }
-    const Evaluation evaluation({setup.call, setup.data, *draws}, slot.order, precision,
-                                scene.standard.fused);
+    const auto problem =
+        std::make_shared<const Evaluation::Problem>(setup.call, setup.data, *draws);
+    // Under the scene's own precision, each node of a graph has its own.
+    const bool by_node = precision == scene.standard.precisions[slot.order] &&
+                         setup.call.nodes.size() == scene.standard.nodes.size();
+    const Evaluation evaluation =
+        by_node ? Evaluation(problem, slot.order, scene.standard, 1)
+                : Evaluation(problem, slot.order, precision, scene.standard.fused);
     for (const Acceptable& found : evaluation.run()) {
         if (found.slot.name == slot.name) {
             return found;

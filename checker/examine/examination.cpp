@@ -26,12 +26,18 @@ constexpr double large_case = 1e8;
 
 /// A device is told once for all passes how many bits a product may keep, so it gets the most.
 Call as_policy_asks(Call call, const Standard& standard) {
-    call.operand_bits = std::ranges::max(standard.precisions, {}, [](const Precision& precision) {
-                            return precision.operand_bits > 0 ? precision.operand_bits : 64;
-                        }).operand_bits;
+    const auto most_bits = [](const std::vector<Precision>& precisions) {
+        return std::ranges::max(precisions, {},
+                                [](const Precision& precision) {
+                                    return precision.operand_bits > 0 ? precision.operand_bits : 64;
+                                })
+            .operand_bits;
+    };
+    call.operand_bits = most_bits(standard.precisions);
     call.fp8_overflow = standard.precisions[0].fp8_overflow;
-    for (Node& node : call.nodes) {
-        node.call.operand_bits = call.operand_bits;
+    for (std::size_t n = 0; n < call.nodes.size(); ++n) {
+        call.nodes[n].call.operand_bits =
+            standard.nodes.empty() ? call.operand_bits : most_bits(standard.nodes[n]);
     }
     return call;
 }

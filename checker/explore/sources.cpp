@@ -163,7 +163,8 @@ Source source_like(const Case& example) {
              .order = example.order,
              .wrt = example.wrt,
              .tolerance = example.tolerance,
-             .output_dtypes = example.output_dtypes},
+             .output_dtypes = example.output_dtypes,
+             .outputs = example.outputs},
             [varying](Sketch& sketch) { vary(varying, sketch); },
             fixed};
 }

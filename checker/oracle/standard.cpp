@@ -22,13 +22,32 @@ Precision loosest(Precision a, const Precision& b) {
     return a;
 }
 
+/// What the rules for its op allow a node, and what those that name the graph allow beyond that.
+/// A kernel's higher passes read the results of its lower ones.
+std::vector<Precision> node_precisions(const std::array<Policy, 3>& policies, const Call& graph,
+                                       const std::string& op) {
+    std::array<Policy, 3> as_graph = policies;
+    for (Policy& policy : as_graph) {
+        for (PolicyRule& rule : policy.rules) {
+            std::ranges::replace(rule.ops, graph.op, op);
+        }
+    }
+    std::vector<Precision> found;
+    for (int pass = 0; pass <= graph.order; ++pass) {
+        const Precision own = loosest(precision_for(policies, op, graph.dtype, pass),
+                                      precision_for(as_graph, op, graph.dtype, pass));
+        found.push_back(pass == 0 ? own : loosest(own, found.back()));
+    }
+    return found;
+}
+
 } // namespace
 
 Standard standard_for(const Case& spec, const Call& call, const Policy& policy,
                       const Policy& declared, bool fused) {
     const std::array policies{spec.tolerance, policy, declared};
     const std::vector<Node> kernels = fused ? std::vector<Node>() : nodes_of(call);
-    Standard standard{{}, fused};
+    Standard standard{.fused = fused};
     for (int order = 0; order <= call.order; ++order) {
         // One kernel answers for itself, whatever the graph around it is called.
         Precision precision = precision_for(
@@ -37,13 +56,30 @@ Standard standard_for(const Case& spec, const Call& call, const Policy& policy,
             call.dtype, order);
         for (const Node& node : kernels) {
             // Among several nodes, each one's lower passes run inside the graph's higher ones.
-            for (int pass = kernels.size() == 1 ? order : 0; pass <= order; ++pass) {
+            for (int pass = kernels.size() == 1 ? order : 0; pass <= order && !is_number(node);
+                 ++pass) {
                 precision =
                     loosest(precision, precision_for(policies, node.call.op, call.dtype, pass));
             }
         }
         standard.precisions.push_back(precision);
     }
+    for (std::size_t n = 0; kernels.size() > 1 && n < kernels.size(); ++n) {
+        standard.nodes.push_back(is_number(kernels[n])
+                                     ? standard.precisions
+                                     : node_precisions(policies, call, kernels[n].call.op));
+    }
+    return standard;
+}
+
+Standard with_open_kinks(Standard standard) {
+    const auto open = [](std::vector<Precision>& precisions) {
+        for (Precision& precision : precisions) {
+            precision.kinks = Kinks::either;
+        }
+    };
+    open(standard.precisions);
+    std::ranges::for_each(standard.nodes, open);
     return standard;
 }
 

@@ -8,11 +8,18 @@ namespace gradcheck {
 struct Standard {
     std::vector<Precision> precisions; ///< By order.
     bool fused = false;                ///< It runs a graph as one kernel.
+    /// If it runs several nodes one by one: each node's precision in each of its own passes.
+    std::vector<std::vector<Precision>> nodes;
+
+    bool operator==(const Standard&) const = default;
 };
 
-/// The precision in force for each order: the case's tolerance, then `policy`, then `declared`. A
-/// graph that runs node by node gets the loosest of its nodes'.
+/// The precision in force for each order: the case's tolerance, then `policy`, then `declared`. For
+/// a graph that runs node by node, `precisions` has the loosest of its nodes'.
 Standard standard_for(const Case& spec, const Call& call, const Policy& policy,
                       const Policy& declared, bool fused);
+
+/// The same, but with either side of a kink being right.
+Standard with_open_kinks(Standard standard);
 
 } // namespace gradcheck

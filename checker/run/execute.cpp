@@ -1,5 +1,6 @@
 #include "checker/run/execute.hpp"
 
+#include "base/core/frame_lists.hpp"
 #include "base/core/signature.hpp"
 #include "checker/run/graph_kernel.hpp"
 
@@ -49,7 +50,10 @@ Support support_for(Device& device, const Call& call) {
     }
     Support least{.order = 2};
     for (const Node& node : call.nodes) {
-        const Support support = support_for(device, node_call(call, node));
+        if (is_number(node)) {
+            continue;
+        }
+        const Support support = support_for(device, node_call(device, call, node));
         const bool limits = support.order < 0 || node.call.order > 0;
         if (limits && support.order < least.order) {
             least.order = support.order;

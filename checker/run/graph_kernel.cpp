@@ -1,5 +1,6 @@
 #include "checker/run/graph_kernel.hpp"
 
+#include "base/core/frame_lists.hpp"
 #include "base/core/graph_passes.hpp"
 #include "base/core/simd.hpp"
 
@@ -22,14 +23,38 @@ Tensors for_differentiated(const std::vector<Operand>& operands, Tensors tensors
     return tensors;
 }
 
+Call all_in(DType dtype, Call call) {
+    call.dtype = dtype;
+    for (auto* operands : {&call.inputs, &call.outputs}) {
+        for (Operand& operand : *operands) {
+            operand.dtype = is_floating(operand.dtype) ? dtype : operand.dtype;
+        }
+    }
+    return call;
+}
+
+/// Gives each tensor the dtype of its operand.
+void convert(Frame& frame, const Call& call) {
+    for (const FrameList& list : frame_lists) {
+        Tensors& tensors = frame.*list.tensors;
+        for (std::size_t i = 0; i < tensors.size(); ++i) {
+            tensors[i] = tensors[i] ? tensors[i].to((call.*list.operands)[i].dtype) : Tensor();
+        }
+    }
+}
+
 /// The steps of GraphPasses, on a device.
 struct DeviceSteps {
     using Value = Tensor;
 
     const Call* graph;
-    std::vector<std::unique_ptr<Kernel>> kernels;
+    std::vector<std::unique_ptr<Kernel>> kernels; ///< Null for a number.
+    std::vector<DType> working;                   ///< Of each kernel.
 
     Tensors forward(std::size_t node, Tensors inputs) {
+        if (const Node& own = graph->nodes[node]; is_number(own)) {
+            return {Tensor::filled(own.call.outputs[0].dtype, {}, number_of(own))};
+        }
         return run(node, 0, {.inputs = std::move(inputs)}).outputs;
     }
 
@@ -68,7 +93,14 @@ struct DeviceSteps {
             frame.grad_outputs =
                 for_differentiated(graph->nodes[node].call.outputs, std::move(frame.grad_outputs));
         }
+        const Call& call = graph->nodes[node].call;
+        if (working[node] == call.dtype) {
+            kernels[node]->run(pass, frame);
+            return frame;
+        }
+        convert(frame, all_in(working[node], call));
         kernels[node]->run(pass, frame);
+        convert(frame, call);
         return frame;
     }
 };
@@ -78,7 +110,12 @@ class GraphKernel final : public Kernel {
     GraphKernel(Device& device, Call graph, bool strided_results, const ReportViolation& report)
         : graph_(std::move(graph)) {
         for (const Node& node : graph_.nodes) {
-            const Call call = node_call(graph_, node);
+            const Call call = node_call(device, graph_, node);
+            steps_.working.push_back(call.dtype);
+            if (is_number(node)) {
+                steps_.kernels.emplace_back();
+                continue;
+            }
             // A node's tensors are not the graph's, so what goes wrong concerns the whole pass.
             const auto report_node = [this, report, &node](Violation violation) {
                 report(
@@ -105,23 +142,24 @@ class GraphKernel final : public Kernel {
 
     void close() override {
         for (const auto& kernel : steps_.kernels) {
-            kernel->close();
+            if (kernel) {
+                kernel->close();
+            }
         }
     }
 
   private:
     Call graph_;
-    DeviceSteps steps_{&graph_, {}};
+    DeviceSteps steps_{&graph_, {}, {}};
     GraphPasses<DeviceSteps> passes_{graph_, steps_};
     int pass_ = 0;
 };
 
 } // namespace
 
-Call node_call(const Call& graph, const Node& node) {
+Call node_call(Device& device, const Call& graph, const Node& node) {
     Call call = node.call;
     call.order = std::min(call.order, graph.order);
-    call.operand_bits = std::max(call.operand_bits, graph.operand_bits);
     call.fp8_overflow = graph.fp8_overflow;
     for (std::size_t i = 0; i < node.arguments.size(); ++i) {
         if (node.arguments[i] < graph.inputs.size()) {
@@ -132,6 +170,22 @@ Call node_call(const Call& graph, const Node& node) {
         const std::size_t value = graph.output_values[i];
         if (value >= node.first_value && value < node.first_value + call.outputs.size()) {
             call.outputs[value - node.first_value].memory = graph.outputs[i].memory;
+        }
+    }
+    // A device that has no such mix of dtypes gets the whole node in the number's, as frameworks
+    // do.
+    for (std::size_t i = 0; i < node.arguments.size(); ++i) {
+        if (const DType wide = call.inputs[i].dtype;
+            is_number(graph, node.arguments[i]) && wide != call.dtype) {
+            const Support support = device.supports(call);
+            const auto is_other = [&](const Operand& it) {
+                return is_floating(it.dtype) && it.dtype != call.dtype && it.dtype != wide;
+            };
+            const bool widens = (support.order < 0 || !support.mixed) &&
+                                !call.attrs.contains("to") &&
+                                std::ranges::none_of(call.inputs, is_other) &&
+                                std::ranges::none_of(call.outputs, is_other);
+            return widens ? all_in(wide, std::move(call)) : call;
         }
     }
     return call;

@@ -44,6 +44,8 @@ struct GraphNode {
         std::string port;
         std::vector<std::string> names; ///< Of case inputs or earlier nodes; several make a list.
         bool is_list = false;
+        /// In place of names: an exact scalar, which is never rounded to a 16-bit working dtype.
+        std::optional<double> number;
     };
     std::string op;
     std::vector<Argument> inputs;
@@ -87,6 +89,8 @@ struct Case {
     std::vector<KnownFailure> known_failures;
     /// By port or operand: outputs that keep this dtype, whichever the case runs in.
     std::map<std::string, DType> output_dtypes;
+    /// Of a graph: the nodes whose results are its outputs, under their names. Otherwise the last.
+    std::vector<std::string> outputs;
 };
 
 /// Applies the op's rules, without touching the data of floating tensors. Throws RuleError for a

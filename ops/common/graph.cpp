@@ -1,5 +1,7 @@
 #include "ops/common/graph.hpp"
 
+#include "base/array/body.hpp"
+#include "base/array/boundaries.hpp"
 #include "base/array/passes.hpp"
 #include "base/core/graph_passes.hpp"
 #include "base/core/grid.hpp"
@@ -58,64 +60,118 @@ class NodeTerms : public Terms {
 };
 
 /// Each node's analytic kernels. A value may be rounded to storage whenever a node takes it over.
-struct KernelSteps {
+class KernelSteps {
+  public:
     using Value = Array;
 
-    const Call& graph;
-    const Named& given;
+    KernelSteps(const Call& graph, const Named& given) : graph_(&graph), given_(&given) {
+        const auto floating = std::ranges::find_if(graph.inputs, is_floating, &Operand::dtype);
+        like_ = given[floating == graph.inputs.end() ? 0 : floating - graph.inputs.begin()];
+        boundaries_ = like_.body().arithmetic->boundaries;
+    }
 
-    [[nodiscard]] Arrays operands(std::size_t n, Arrays arrays) const {
-        for (std::size_t i = 0; i < arrays.size(); ++i) {
-            const DType dtype = graph.nodes[n].call.inputs[i].dtype;
-            arrays[i] = is_floating(dtype) ? staged(arrays[i], dtype) : arrays[i];
+    [[nodiscard]] Arrays forward(std::size_t n, const Arrays& inputs) const {
+        const Node& node = graph_->nodes[n];
+        if (is_number(node)) {
+            const DType dtype = node.call.outputs[0].dtype;
+            const Array number = number_in(like_, number_of(node), dtype);
+            return {boundaries_ != nullptr ? boundaries_->leave(number, DType::fp64, false)
+                                           : number};
         }
-        for (const std::size_t draw : draws_of(graph, graph.nodes[n])) {
-            arrays.push_back(given[draw]);
+        Arrays outputs = forward_of(node.call, operands(n, 0, inputs));
+        for (std::size_t i = 0; i < outputs.size(); ++i) {
+            outputs[i] = outputs[i] ? outputs[i] : zeros(like_, node.call.outputs[i].shape);
+        }
+        return results(node.call, node.call.outputs, std::move(outputs));
+    }
+
+    [[nodiscard]] Arrays backward(std::size_t n, const Arrays& inputs, const Arrays& /*outputs*/,
+                                  const Arrays& gy) const {
+        const Call& call = graph_->nodes[n].call;
+        const Arrays x = operands(n, 1, inputs);
+        return gradients(call, backward_of(call, x, upstream(n, 1, gy)));
+    }
+
+    [[nodiscard]] std::pair<Arrays, Arrays> double_backward(std::size_t n, const Arrays& inputs,
+                                                            const Arrays& /*outputs*/,
+                                                            const Arrays& gy,
+                                                            const Arrays& v) const {
+        const Call& call = graph_->nodes[n].call;
+        const Arrays x = operands(n, 2, inputs);
+        const Arrays g = upstream(n, 2, gy);
+        auto [grads2, jvps] = double_backward_of(call, x, g, operands(n, 2, v));
+        grads2 = gradients(call, std::move(grads2));
+        return {std::move(grads2), results(call, call.outputs, std::move(jvps))};
+    }
+
+    [[nodiscard]] Array add(const Array& a, const Array& b, DType dtype) const {
+        const Array first = read(a, dtype);
+        const Array total = first + read(b, dtype);
+        return boundaries_ != nullptr ? boundaries_->leave(total, dtype, false) : total;
+    }
+
+  private:
+    [[nodiscard]] Array read(const Array& a, DType dtype) const {
+        const Array kept = staged(a, dtype);
+        return kept && boundaries_ != nullptr ? boundaries_->enter(kept, dtype) : kept;
+    }
+
+    [[nodiscard]] Arrays in_node(std::size_t n, int pass, Arrays arrays) const {
+        if (const auto* own =
+                boundaries_ != nullptr ? boundaries_->arithmetic_of(n, pass) : nullptr) {
+            for (Array& array : arrays) {
+                array = under(*own, array);
+            }
         }
         return arrays;
     }
 
-    [[nodiscard]] Arrays upstream(const Call& call, const Arrays& outputs, Arrays gy) const {
-        for (std::size_t i = 0; i < gy.size(); ++i) {
-            if (call.outputs[i].differentiated) {
-                gy[i] = gy[i] ? staged(gy[i], call.outputs[i].dtype)
-                              : zeros(outputs[i], call.outputs[i].shape);
+    [[nodiscard]] Arrays operands(std::size_t n, int pass, Arrays arrays) const {
+        const Node& node = graph_->nodes[n];
+        for (std::size_t i = 0; i < arrays.size(); ++i) {
+            const DType dtype = node.call.inputs[i].dtype;
+            if (is_floating(dtype) && !is_number(*graph_, node.arguments[i])) {
+                arrays[i] = read(arrays[i], dtype);
             }
         }
-        return gy;
-    }
-
-    [[nodiscard]] Arrays forward(std::size_t n, const Arrays& inputs) const {
-        const Call& call = graph.nodes[n].call;
-        Arrays outputs = forward_of(call, operands(n, inputs));
-        const auto floating =
-            std::find_if(call.inputs.begin(), call.inputs.end(),
-                         [](const Operand& input) { return is_floating(input.dtype); });
-        for (std::size_t i = 0; i < outputs.size(); ++i) {
-            outputs[i] = outputs[i]
-                             ? outputs[i]
-                             : zeros(inputs[floating - call.inputs.begin()], call.outputs[i].shape);
+        for (const std::size_t draw : draws_of(*graph_, node)) {
+            arrays.push_back((*given_)[draw]);
         }
-        return outputs;
+        return in_node(n, pass, std::move(arrays));
     }
 
-    [[nodiscard]] Arrays backward(std::size_t n, const Arrays& inputs, const Arrays& outputs,
-                                  const Arrays& gy) const {
-        const Call& call = graph.nodes[n].call;
-        return backward_of(call, operands(n, inputs), upstream(call, outputs, gy));
+    [[nodiscard]] Arrays upstream(std::size_t n, int pass, Arrays gy) const {
+        for (std::size_t i = 0; i < gy.size(); ++i) {
+            if (const Operand& output = graph_->nodes[n].call.outputs[i]; output.differentiated) {
+                gy[i] = gy[i] ? read(gy[i], output.dtype) : zeros(like_, output.shape);
+            }
+        }
+        return in_node(n, pass, std::move(gy));
     }
 
-    [[nodiscard]] std::pair<Arrays, Arrays> double_backward(std::size_t n, const Arrays& inputs,
-                                                            const Arrays& outputs, const Arrays& gy,
-                                                            const Arrays& v) const {
-        const Call& call = graph.nodes[n].call;
-        return double_backward_of(call, operands(n, inputs), upstream(call, outputs, gy),
-                                  operands(n, v));
+    [[nodiscard]] Arrays results(const Call& call, const std::vector<Operand>& operands,
+                                 Arrays arrays) const {
+        for (std::size_t i = 0; boundaries_ != nullptr && i < arrays.size(); ++i) {
+            arrays[i] = under(*like_.body().arithmetic, arrays[i]);
+            if (arrays[i] && operands[i].role == Operand::Role::data) {
+                arrays[i] = boundaries_->leave(arrays[i], operands[i].dtype, is_mixed(call));
+            }
+        }
+        return arrays;
     }
 
-    static Array add(const Array& a, const Array& b, DType dtype) {
-        return staged(a, dtype) + staged(b, dtype);
+    [[nodiscard]] Arrays gradients(const Call& call, Arrays arrays) const {
+        arrays.resize(call.inputs.size());
+        for (std::size_t i = 0; i < arrays.size(); ++i) {
+            arrays[i] = call.inputs[i].differentiated ? arrays[i] : Array();
+        }
+        return results(call, call.inputs, std::move(arrays));
     }
+
+    const Call* graph_;
+    const Named* given_;
+    Array like_; ///< In the graph's own arithmetic.
+    Boundaries* boundaries_;
 };
 
 class Graph : public Op {
@@ -132,6 +188,10 @@ class Graph : public Op {
             for (const Operand& output : node.call.outputs) {
                 values.emplace_back(element_count(output.shape));
             }
+            if (is_number(node)) {
+                values.back()[0] = number_of(node);
+                continue;
+            }
             NodeTerms own(graph, node, terms, values);
             const Op& op = *node.call.definition;
             for_each_point(op.pieces(node.call),
@@ -146,13 +206,13 @@ class Graph : public Op {
     }
 
     [[nodiscard]] Arrays forward(const Call& graph, const Named& in) const override {
-        KernelSteps steps{graph, in};
+        KernelSteps steps(graph, in);
         return GraphPasses(graph, steps).forward(in.arrays());
     }
 
     [[nodiscard]] Named backward(const Call& graph, const Named& in,
                                  const Arrays& gy) const override {
-        KernelSteps steps{graph, in};
+        KernelSteps steps(graph, in);
         GraphPasses passes(graph, steps);
         passes.forward(in.arrays());
         return {graph, passes.backward(gy)};
@@ -160,7 +220,7 @@ class Graph : public Op {
 
     [[nodiscard]] SecondOrder double_backward(const Call& graph, const Named& in, const Arrays& gy,
                                               const Named& v) const override {
-        KernelSteps steps{graph, in};
+        KernelSteps steps(graph, in);
         GraphPasses passes(graph, steps);
         passes.forward(in.arrays());
         auto [grads2, jvps] = passes.double_backward(gy, v.arrays());

@@ -1,4 +1,5 @@
 #include "base/core/dtype_table.hpp"
+#include "base/core/rounding.hpp"
 #include "base/core/text.hpp"
 #include "ops/common/binding.hpp"
 #include "ops/common/graph.hpp"
@@ -7,6 +8,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 
 namespace gradcheck {
 namespace {
@@ -69,14 +71,26 @@ void set_dtype(const Call& call, Operand& output, DType dtype) {
 }
 
 /// The widest of the floating inputs' dtypes. Nothing computes in fp8, so that alone gives fp32.
-DType promoted(const Call& call) {
+DType promoted(const std::vector<Operand>& inputs) {
     std::optional<DType> widest;
-    for (const Operand& input : call.inputs) {
+    for (const Operand& input : inputs) {
         if (is_working(input.dtype) && (!widest || is_wider(input.dtype, *widest))) {
             widest = input.dtype;
         }
     }
     return widest.value_or(DType::fp32);
+}
+
+/// The working dtype if that holds the number, so that the call need not be mixed. Otherwise it has
+/// at least an accumulator's digits, and is within range.
+DType dtype_for_number(double number, DType working, DType beside) {
+    if (round_to(working, number) == number) {
+        return working;
+    }
+    const Format& single = format_of(DType::fp32);
+    const bool in_range =
+        std::abs(number) >= single.smallest_normal && std::abs(number) <= single.largest;
+    return in_range && beside != DType::fp64 ? DType::fp32 : DType::fp64;
 }
 
 /// A graph's outputs are its nodes' too.
@@ -110,15 +124,16 @@ void apply_output_dtypes(const Case& spec, Call& call) {
 
 class GraphBuilder {
   public:
-    GraphBuilder(Call& graph, std::vector<Argument> inputs)
-        : graph_(&graph), values_(std::move(inputs)) {
+    GraphBuilder(const Case& spec, Call& graph, std::vector<Argument> inputs)
+        : spec_(&spec), graph_(&graph), values_(std::move(inputs)) {
         for (const Argument& input : values_) {
             names_[input.operand.port].push_back(input.value);
         }
     }
 
-    void add(const GraphNode& node, int order, bool is_last) {
+    void add(const GraphNode& node) {
         std::vector<Argument> arguments;
+        std::vector<Operand> tensors;
         for (const GraphNode::Argument& given : node.inputs) {
             std::size_t position = 0;
             for (const std::string& name : given.names) {
@@ -128,20 +143,23 @@ class GraphBuilder {
                     argument.operand.in_list = given.is_list || argument.operand.in_list;
                     argument.operand.name =
                         member_name(given.port, argument.operand.in_list, position++);
+                    tensors.push_back(argument.operand);
                 }
             }
         }
-        Node added{node.name,
-                   bind_op(catalogue_op(node.op), graph_->dtype, order, arguments, node.attrs),
-                   {},
-                   values_.size()};
-        for (Operand& output : added.call.outputs) {
-            if (node.dtype) {
-                set_dtype(added.call, output, *node.dtype);
-            } else if (!is_last && !chooses_dtype(added.call)) {
-                output.dtype = promoted(added.call);
+        // A number promotes nothing.
+        const DType widest = promoted(tensors);
+        for (const GraphNode::Argument& given : node.inputs) {
+            if (given.number) {
+                arguments.push_back(add_number(given.port, *given.number, widest));
             }
         }
+        Node added{
+            node.name,
+            bind_op(catalogue_op(node.op), graph_->dtype, spec_->order, arguments, node.attrs),
+            {},
+            values_.size()};
+        set_dtypes(node, widest, added.call);
         for (std::size_t i = 0; i < arguments.size(); ++i) {
             added.arguments.push_back(arguments[i].value);
             narrow_domain(arguments[i].value, added.call.inputs[i]);
@@ -158,24 +176,102 @@ class GraphBuilder {
         graph_->nodes.push_back(std::move(added));
     }
 
-    /// The last node's outputs, and then whatever any node draws.
+    /// The results of the named nodes or else of the last, and then whatever any node draws.
     void add_outputs() {
         const Node& last = graph_->nodes.back();
-        for (std::size_t value = last.first_value; value < values_.size(); ++value) {
-            if (values_[value].operand.role == Operand::Role::data) {
-                expose(value, "");
-            }
+        if (spec_->outputs.empty()) {
+            expose_results(last);
+        }
+        for (const std::string& name : spec_->outputs) {
+            expose_results(output_node(name));
         }
         for (const Node& node : graph_->nodes) {
             for (std::size_t i = 0; i < node.call.outputs.size(); ++i) {
                 if (node.call.outputs[i].draw) {
-                    expose(node.first_value + i, &node == &last ? "" : node.name + ".");
+                    const bool plain = &node == &last && spec_->outputs.empty();
+                    expose(node.first_value + i, plain ? "" : node.name + ".");
                 }
             }
         }
     }
 
   private:
+    Argument add_number(const std::string& port, double number, DType beside) {
+        if (!std::isfinite(number)) {
+            throw Error(fmt::format("the number for '{}' has to be finite", port));
+        }
+        if (std::ranges::none_of(graph_->inputs, is_floating, &Operand::dtype)) {
+            throw Error("a graph with a number needs a floating-point input");
+        }
+        const DType widest = graph_->dtype == DType::fp64 ? DType::fp64 : beside;
+        const Operand operand{port, port, false, dtype_for_number(number, graph_->dtype, widest)};
+        const Call call{.op = "number",
+                        .dtype = graph_->dtype,
+                        .attrs = {{"value", number}},
+                        .outputs = {operand}};
+        graph_->nodes.push_back({"", call, {}, values_.size()});
+        return values_.emplace_back(Argument{operand, nullptr, values_.size()});
+    }
+
+    /// An output has the working dtype, unless the case names another. Later nodes read it so.
+    void set_dtypes(const GraphNode& node, DType widest, Call& call) const {
+        const bool is_named = std::ranges::count(spec_->outputs, node.name) > 0;
+        const bool is_output = spec_->outputs.empty() ? &node == &spec_->graph.back() : is_named;
+        for (Operand& output : call.outputs) {
+            if (node.dtype) {
+                set_dtype(call, output, *node.dtype);
+            } else if (!is_output && !chooses_dtype(call)) {
+                output.dtype = widest;
+            }
+            for (const std::string& key : {node.name, renamed(output, node.name).name}) {
+                if (const auto given = spec_->output_dtypes.find(key);
+                    is_named && output.role == Operand::Role::data &&
+                    given != spec_->output_dtypes.end()) {
+                    set_dtype(call, output, given->second);
+                }
+            }
+        }
+    }
+
+    static Operand renamed(Operand output, const std::string& port) {
+        output.name.replace(0, output.port.size(), port);
+        output.port = port;
+        return output;
+    }
+
+    [[nodiscard]] const Node& output_node(const std::string& name) const {
+        std::vector<std::string> known;
+        for (const GraphNode& node : spec_->graph) {
+            if (!node.name.empty()) {
+                known.push_back(node.name);
+            }
+        }
+        if (std::ranges::count(known, name) == 0) {
+            throw Error(fmt::format("outputs names '{}', which is not one of the nodes ({}){}",
+                                    name, join(known), suggestion(name, known)));
+        }
+        if (std::ranges::count(spec_->outputs, name) > 1) {
+            throw Error(fmt::format("outputs names '{}' twice", name));
+        }
+        if (name.find_first_of(".[") != std::string::npos) {
+            throw Error(fmt::format("an output's name has no '.' and no '[', but '{}' has", name));
+        }
+        return *std::ranges::find(graph_->nodes, name, &Node::name);
+    }
+
+    void expose_results(const Node& node) {
+        for (std::size_t i = 0; i < node.call.outputs.size(); ++i) {
+            if (node.call.outputs[i].role != Operand::Role::data) {
+                continue;
+            }
+            expose(node.first_value + i, "");
+            if (!spec_->outputs.empty()) {
+                graph_->outputs.back() = renamed(graph_->outputs.back(), node.name);
+            }
+        }
+        graph_->order = std::max(graph_->order, node.call.order);
+    }
+
     [[nodiscard]] const std::vector<std::size_t>& values_named(const std::string& name) const {
         if (const auto found = names_.find(name); found != names_.end()) {
             return found->second;
@@ -208,6 +304,7 @@ class GraphBuilder {
         graph_->output_values.push_back(value);
     }
 
+    const Case* spec_;
     Call* graph_;
     std::vector<Argument> values_;
     std::map<std::string, std::vector<std::size_t>> names_;
@@ -215,10 +312,10 @@ class GraphBuilder {
 };
 
 void build_graph(const Case& spec, std::vector<Argument> inputs, Call& graph) {
-    GraphBuilder builder(graph, std::move(inputs));
+    GraphBuilder builder(spec, graph, std::move(inputs));
     for (std::size_t n = 0; n < spec.graph.size(); ++n) {
         try {
-            builder.add(spec.graph[n], spec.order, n + 1 == spec.graph.size());
+            builder.add(spec.graph[n]);
         } catch (const RuleError& error) {
             throw RuleError(error.refusal(), fmt::format("graph[{}].{}", n, error.key()),
                             error.what());
@@ -226,9 +323,9 @@ void build_graph(const Case& spec, std::vector<Argument> inputs, Call& graph) {
             throw Error(fmt::format("graph[{}]: {}", n, error.what()));
         }
     }
+    graph.order = 0;
     builder.add_outputs();
     graph.definition = graph_op();
-    graph.order = graph.nodes.back().call.order;
 }
 
 } // namespace
@@ -257,6 +354,8 @@ Call resolve(const Case& spec, DType dtype) {
     }
     if (!spec.graph.empty()) {
         build_graph(spec, std::move(arguments), call);
+    } else if (!spec.outputs.empty()) {
+        throw Error("outputs names nodes, so it needs a graph");
     }
     if (call.definition) {
         apply_output_dtypes(spec, call);

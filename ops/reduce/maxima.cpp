@@ -1,5 +1,6 @@
 #include "ops/reduce/maxima.hpp"
 
+#include "base/array/arithmetic.hpp"
 #include "base/core/rounding.hpp"
 
 #include <algorithm>
@@ -14,6 +15,8 @@ Array shares_of_maximum(const Array& x, std::span<const Index> sources) {
     std::vector<double> least(values.size());
     std::vector<double> most(values.size());
     const Index length = x.size(-1);
+    const bool by_convention = holds_to_convention(x);
+    std::vector<double> divisors(by_convention ? values.size() : 0, 1);
     std::vector<Index> tied;
     for (Index first = 0; first < std::ssize(values); first += length) {
         // The least that the maximum can be on a correct device.
@@ -28,13 +31,22 @@ Array shares_of_maximum(const Array& x, std::span<const Index> sources) {
                 tied.push_back(i);
             }
         }
+        const auto is_exact = [&](Index i) { return radii[i] == 0 && values[i] == floor; };
+        if (by_convention && std::ranges::all_of(tied, is_exact)) {
+            for (const Index i : tied) {
+                shares[i] = least[i] = most[i] = 1;
+                divisors[i] = static_cast<double>(tied.size());
+            }
+            continue;
+        }
         for (const Index i : tied) {
             shares[i] = 1 / static_cast<double>(tied.size());
             least[i] = tied.size() == 1 ? 1 : 0;
             most[i] = 1;
         }
     }
-    return within(x, x.shape(), shares, least, most);
+    const Array found = within(x, x.shape(), shares, least, most);
+    return by_convention ? found / exact(x, x.shape(), divisors) : found;
 }
 
 Array among_tied(const Array& mean, const Array& shares, const Array& directions) {

@@ -94,8 +94,13 @@ GraphNode read_node(const Field& field) {
     read_key(field, "attrs", [&](const Field& attrs) { node.attrs = read_attrs(attrs, op.get()); });
     read_each(field.at("inputs").members(), [&](const Field& input) {
         check_port(input, op.get());
+        if (input.is(Type::number)) {
+            node.inputs.push_back({.port = input.key(), .number = input.number()});
+            return;
+        }
         if (!input.is(Type::list) && !input.is(Type::text)) {
-            input.expected("the name of an input or of an earlier node, or a list of names");
+            input.expected(
+                "the name of an input or of an earlier node, a list of names, or a number");
         }
         node.inputs.push_back({input.key(),
                                input.is(Type::list) ? input.texts() : Words{input.text()},
@@ -211,9 +216,12 @@ Roles input_roles(const Case& spec, const Call& call) {
 }
 
 TensorRole output_role(const Operand& output, const Case& spec) {
-    const GraphNode last = spec.graph.empty() ? GraphNode{spec.op} : spec.graph.back();
+    const auto named = std::ranges::find(spec.graph, output.port, &GraphNode::name);
+    const GraphNode node = spec.graph.empty()                                  ? GraphNode{spec.op}
+                           : spec.outputs.empty() || named == spec.graph.end() ? spec.graph.back()
+                                                                               : *named;
     return role_like(output,
-                     last.dtype || last.op == "cast" || spec.output_dtypes.contains(output.name) ||
+                     node.dtype || node.op == "cast" || spec.output_dtypes.contains(output.name) ||
                          spec.output_dtypes.contains(output.port),
                      spec);
 }
@@ -277,6 +285,12 @@ bool CaseReader::read_call(const Field& keys, Case& spec) {
             }
         });
         read_key(keys, "graph", [&](const Field& graph) { read_graph(graph, spec); });
+        read_key(keys, "outputs", [&](const Field& outputs) {
+            spec.outputs = outputs.texts();
+            if (spec.outputs.empty()) {
+                outputs.expected("the names of one or more nodes");
+            }
+        });
         read_key(keys, "attrs", [&](const Field& attrs) {
             spec.attrs = read_attrs(attrs, has_graph ? nullptr : find_op(spec.op).get());
         });

@@ -218,11 +218,11 @@ std::optional<Field> read_defaults(const Field& root) {
 } // namespace
 
 const Words& case_keys() {
-    static const Words keys{"name",         "description",  "tags",           "op",
-                            "inputs",       "attrs",        "graph",          "extends",
-                            "sweep",        "dtypes",       "order",          "wrt",
-                            "seed",         "grad_outputs", "directions",     "recorded",
-                            "expect_error", "tolerance",    "known_failures", "output_dtypes"};
+    static const Words keys{
+        "name",           "description",   "tags",       "op",       "inputs",       "attrs",
+        "graph",          "extends",       "sweep",      "dtypes",   "order",        "wrt",
+        "seed",           "grad_outputs",  "directions", "recorded", "expect_error", "tolerance",
+        "known_failures", "output_dtypes", "outputs"};
     return keys;
 }
 

@@ -91,8 +91,9 @@ Json attrs_json(const Attrs& attrs) {
 Json node_json(const GraphNode& node) {
     Json object{{"op", node.op}, {"inputs", Json::object()}};
     for (const GraphNode::Argument& argument : node.inputs) {
-        object["inputs"][argument.port] =
-            argument.is_list ? Json(argument.names) : Json(argument.names.at(0));
+        object["inputs"][argument.port] = argument.number    ? number(*argument.number)
+                                          : argument.is_list ? Json(argument.names)
+                                                             : Json(argument.names.at(0));
     }
     put(object, "attrs", attrs_json(node.attrs));
     put(object, "dtype", dtype_json_if(node.dtype));
@@ -198,6 +199,7 @@ Json case_json(const Case& spec, const WriteGiven& write_given) {
     }
     put(object, "attrs", attrs_json(spec.attrs));
     put(object, "graph", list_of(spec.graph, node_json));
+    put(object, "outputs", spec.outputs);
     put(object, "dtypes", spec.dtypes == Case().dtypes ? Json() : list_of(spec.dtypes, dtype_json));
     for (const auto& [output, dtype] : spec.output_dtypes) {
         object["output_dtypes"][output] = dtype_json(dtype);

@@ -89,7 +89,7 @@ std::vector<Confirmation::Sample> define_samples(const Case& spec, const Problem
 bool confirm_shrunken(const Case& spec, const Call& original, const Standard& standard, int order) {
     std::shared_ptr<const Problem> smallest;
     const auto tensors = [&](int pass) {
-        const Evaluation evaluation(smallest, pass, standard.precisions[pass], standard.fused);
+        const Evaluation evaluation(smallest, pass, standard, 0);
         // The shortcut is what a large case takes, so it is what has to be confirmed.
         const auto both = pass < 2 && order > 0 ? evaluation.run_with_gradients() : std::nullopt;
         return both ? both->at(pass) : evaluation.run();

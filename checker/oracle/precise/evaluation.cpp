@@ -2,6 +2,7 @@
 
 #include "base/array/body.hpp"
 #include "base/array/passes.hpp"
+#include "base/core/dtype_table.hpp"
 #include "base/core/signature.hpp"
 #include "checker/oracle/precise/leeway.hpp"
 
@@ -10,23 +11,26 @@
 namespace gradcheck {
 namespace {
 
-/// A computed value that is read twice has the same error in both places. No sum's terms show that.
-bool reuses_a_value(const Call& call) {
-    std::vector<std::size_t> computed;
-    for (const Node& node : nodes_of(call)) {
-        std::ranges::copy_if(node.arguments, std::back_inserter(computed),
-                             [&](std::size_t value) { return value >= call.inputs.size(); });
-    }
-    std::ranges::sort(computed);
-    return std::ranges::adjacent_find(computed) != computed.end();
-}
+/// By effort. With 48, a right element passes 8 of its own measured deviations once in 5 billion.
+constexpr std::array<int, Evaluation::greatest_effort + 1> graph_shadows{4, 16, 48};
 
 Independence independence_of(const Evaluation::Problem& problem, int order) {
     // fp8 has so few values that even random ones repeat.
-    const bool few_values = reads_fp8(problem.call);
-    return problem.data.independent.at(order) && !few_values ? Independence::known
-           : reuses_a_value(problem.call)                    ? Independence::none
-                                                             : Independence::measured;
+    return problem.data.independent.at(order) && !reads_fp8(problem.call) ? Independence::known
+                                                                          : Independence::measured;
+}
+
+/// Storing a value is a rounding of its own if any node's accumulator is wider than it.
+Precision between_nodes(const Standard& standard, int order) {
+    Precision precision = standard.precisions[order];
+    for (const std::vector<Precision>& node : standard.nodes) {
+        for (const Precision& own : std::span(node).first(order + 1)) {
+            if (is_wider(own.accumulator, precision.accumulator)) {
+                precision.accumulator = own.accumulator;
+            }
+        }
+    }
+    return precision;
 }
 
 } // namespace
@@ -45,6 +49,30 @@ Evaluation::Evaluation(std::shared_ptr<const Problem> problem, int order,
       arithmetic_(Arithmetic::tracked(
           {problem_->call.dtype, precision, independence_of(*problem_, order), fused})) {}
 
+Evaluation::Evaluation(std::shared_ptr<const Problem> problem, int order, const Standard& standard,
+                       int effort)
+    : Evaluation(std::move(problem), order, between_nodes(standard, order), standard.fused) {
+    precision_ = standard.precisions[order];
+    effort_ = std::min(effort, greatest_effort);
+    const Independence independence = independence_of(*problem_, order);
+    for (const std::vector<Precision>& node : standard.nodes) {
+        NodeModels& models = nodes_.emplace_back();
+        // `along` runs a pass beyond the order.
+        for (int pass = 0; pass < std::ssize(passes); ++pass) {
+            models.emplace_back(problem_->call.dtype, node[std::min(pass, order)], independence);
+        }
+    }
+}
+
+Evaluation Evaluation::with_models(const std::function<void(ErrorModel&)>& change) const {
+    Evaluation other = *this;
+    change(*other.arithmetic_.model);
+    for (NodeModels& node : other.nodes_) {
+        std::ranges::for_each(node, change);
+    }
+    return other;
+}
+
 Evaluation Evaluation::of_order(int order) const {
     Evaluation other = *this;
     other.order_ = order;
@@ -61,9 +89,7 @@ Evaluation Evaluation::along(Tensors directions) const {
 }
 
 Evaluation Evaluation::choosing(Choice choice) const {
-    Evaluation other = *this;
-    other.arithmetic_.model->choice = choice;
-    return other;
+    return with_models([choice](ErrorModel& model) { model.choice = choice; });
 }
 
 Evaluation Evaluation::as_shadow(Shadow shadow) const {
@@ -73,15 +99,18 @@ Evaluation Evaluation::as_shadow(Shadow shadow) const {
 }
 
 Evaluation Evaluation::without_storage() const {
-    Evaluation other = *this;
-    other.arithmetic_.model = model().without_storage();
-    return other;
+    return with_models([](ErrorModel& model) { model = model.without_storage(); });
 }
 
 std::vector<Acceptable> Evaluation::run() const {
     const auto arithmetic = std::make_shared<const Arithmetic>(arithmetic_);
-    return described(arithmetic, run_kernels(*arithmetic, problem_->call, order_,
-                                             problem_->data.frame, load_draws(*arithmetic)));
+    const auto run_in = [this](const Arithmetic& own) {
+        return run_kernels(own, problem_->call, order_, problem_->data.frame, load_draws(own));
+    };
+    return described(arithmetic,
+                     problem_->call.nodes.size() > 1
+                         ? run_graph(*arithmetic, nodes_, graph_shadows.at(effort_), run_in)
+                         : run_in(*arithmetic));
 }
 
 std::optional<std::array<std::vector<Acceptable>, 2>> Evaluation::run_with_gradients() const {
@@ -125,7 +154,7 @@ std::vector<Acceptable> Evaluation::described(const std::shared_ptr<const Arithm
             return std::span<const double>(elements(plane), plane ? body.size : 0);
         };
         tensor.bounds = {span(body.value),          span(body.low),   span(body.worst),
-                         span(body.variance),       span(body.slack), model().statistical,
+                         span(body.variance),       span(body.slack), true,
                          !body.lineage.staged_slack};
         tensor.lineage = body.lineage;
         tensor.owner = std::make_shared<std::pair<std::shared_ptr<const Arithmetic>, Array>>(

@@ -2,6 +2,8 @@
 
 #include "base/array/arithmetic.hpp"
 #include "checker/data/inputs.hpp"
+#include "checker/oracle/precise/graph_runs.hpp"
+#include "checker/oracle/standard.hpp"
 #include "checker/verdict/acceptable.hpp"
 
 namespace gradcheck {
@@ -26,6 +28,12 @@ class Evaluation {
         : Evaluation(std::make_shared<const Problem>(std::move(problem)), order, precision, fused) {
     }
 
+    /// With each node's own precision. A graph takes more shadows for a greater effort.
+    Evaluation(std::shared_ptr<const Problem> problem, int order, const Standard& standard,
+               int effort);
+
+    static constexpr int greatest_effort = 2;
+
     [[nodiscard]] const Problem& problem() const { return *problem_; }
     [[nodiscard]] int order() const { return order_; }
     [[nodiscard]] const ErrorModel& model() const { return *arithmetic_.model; }
@@ -44,6 +52,7 @@ class Evaluation {
     [[nodiscard]] std::optional<std::array<std::vector<Acceptable>, 2>> run_with_gradients() const;
 
   private:
+    [[nodiscard]] Evaluation with_models(const std::function<void(ErrorModel&)>& change) const;
     [[nodiscard]] Arrays load_draws(const Arithmetic& arithmetic) const;
     [[nodiscard]] std::vector<Acceptable>
     described(const std::shared_ptr<const Arithmetic>& arithmetic, const Arrays& arrays) const;
@@ -51,7 +60,9 @@ class Evaluation {
     std::shared_ptr<const Problem> problem_;
     int order_;
     Precision precision_;
-    Arithmetic arithmetic_;
+    Arithmetic arithmetic_; ///< In a graph: between its nodes.
+    std::vector<NodeModels> nodes_;
+    int effort_ = 0;
 };
 
 } // namespace gradcheck

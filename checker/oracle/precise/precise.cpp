@@ -59,24 +59,40 @@ class PreciseOracle final : public OracleInterface {
             return blank_expectation(question, order,
                                      Obstacle{"the results do not show what the device drew"});
         }
-        Expectation expected{tensors(question.standard, order), problem_->draws};
+        const Standard& standard = question.standard;
+        const int effort = is_sampled() ? question.effort : 0;
+        Expectation expected{tensors(standard, order, effort), problem_->draws};
         std::erase_if(expected.draws, [order](const Drawn&) { return order > 0; });
+        open_ = with_open_kinks(standard);
         if (order > confirmed_order_) {
-            for (const Acceptable& tensor : expected.tensors) {
+            for (const Acceptable& tensor : tensors(open_, order, 0)) {
                 confirm_samples(confirmation_, *problem_, tensor);
             }
             confirmed_order_ = order;
         }
-        const Evaluation evaluation = evaluation_of(question.standard, order);
-        expected.shadows = shadows_of(evaluation, expected.tensors);
+        expected.shadows = shadows_of({problem_, order, standard, effort}, expected.tensors);
         if (order == 1) {
-            expected.ties = [evaluation] { return ties_of(evaluation); };
+            expected.ties = [open = Evaluation(problem_, order, open_, effort)] {
+                return ties_of(open);
+            };
         }
         return expected;
     }
 
+    /// An error that a whole tensor shares is measured only as often as there are shadows.
+    [[nodiscard]] bool would_try_harder(const Question& question,
+                                        double /*failing_share*/) const override {
+        return is_sampled() && question.effort < Evaluation::greatest_effort;
+    }
+
     std::string confirm(const Acceptable& acceptable, Index position) override {
-        return confirmation_.whole || confirm_element(*problem_, acceptable, position)
+        const auto is_confirmed = [&] {
+            const std::vector<Acceptable>& open = tensors(open_, acceptable.slot.order, 0);
+            const auto own = std::ranges::find(open, acceptable.slot.name,
+                                               [](const Acceptable& it) { return it.slot.name; });
+            return confirm_element(*problem_, *own, position);
+        };
+        return confirmation_.whole || is_confirmed()
                    ? ""
                    : " (the worst is too costly to confirm at 50 digits; a smaller copy of the "
                      "case was)";
@@ -89,10 +105,12 @@ class PreciseOracle final : public OracleInterface {
   private:
     struct Known {
         int order;
-        Precision precision;
-        bool fused;
+        Standard standard; ///< Of that order alone.
+        int effort;
         std::vector<Acceptable> tensors;
     };
+
+    [[nodiscard]] bool is_sampled() const { return call_.nodes.size() > 1; }
 
     /// What the device drew is part of the problem, so a random op's is new for each run.
     void pose(const Question& question) {
@@ -104,47 +122,42 @@ class PreciseOracle final : public OracleInterface {
                              : nullptr;
             confirmation_.samples.clear();
         }
-        const Standard& standard = question.standard;
+        const Standard open = with_open_kinks(question.standard);
         if (problem_ && question.call.order > confirmed_order_) {
             confirmed_order_ = -1;
             confirmation_ = confirm_kernels(
-                question.spec, *problem_, standard, question.call.order,
-                [&](int order) { return tensors(standard, order, question.call.order > 0); });
+                question.spec, *problem_, open, question.call.order,
+                [&](int order) { return tensors(open, order, 0, question.call.order > 0); });
         }
     }
 
-    [[nodiscard]] Evaluation evaluation_of(const Standard& standard, int order) const {
-        return {problem_, order, standard.precisions[order], standard.fused};
-    }
-
     /// Kept for other runs and devices. Order 1 may come with order 0, if it will be wanted.
-    const std::vector<Acceptable>& tensors(const Standard& standard, int order,
+    const std::vector<Acceptable>& tensors(const Standard& standard, int order, int effort,
                                            bool gradients_follow = false) {
-        const Precision& precision = standard.precisions[order];
+        const Standard own{{standard.precisions[order]}, standard.fused, standard.nodes};
         const auto found = std::ranges::find_if(known_, [&](const Known& pass) {
-            return pass.order == order && pass.precision == precision &&
-                   pass.fused == standard.fused;
+            return pass.order == order && pass.standard == own && pass.effort == effort;
         });
         if (found != known_.end()) {
             return found->tensors;
         }
         const auto keep = [&](int of_order, std::vector<Acceptable> tensors) -> const auto& {
-            return known_
-                .emplace_back(Known{of_order, precision, standard.fused, std::move(tensors)})
-                .tensors;
+            return known_.emplace_back(Known{of_order, own, effort, std::move(tensors)}).tensors;
         };
-        if (order == 0 && gradients_follow && standard.precisions[1] == precision) {
-            if (auto both = evaluation_of(standard, 1).run_with_gradients()) {
+        if (order == 0 && gradients_follow && standard.precisions[1] == standard.precisions[0]) {
+            if (auto both = Evaluation(problem_, 1, standard, effort).run_with_gradients()) {
                 keep(1, std::move(both->at(1)));
                 return keep(0, std::move(both->at(0)));
             }
         }
-        return keep(order, evaluation_of(standard, order).run());
+        return keep(order, Evaluation(problem_, order, standard, effort).run());
     }
 
     Call call_;
     std::shared_ptr<const Evaluation::Problem> problem_;
     std::list<Known> known_;
+    /// The last question's, with open kinks: a definition has conventions of its own on them.
+    Standard open_;
     int confirmed_order_;
     Confirmation confirmation_;
 };
@@ -160,19 +173,21 @@ Frame precise_results(const Case& spec, const Call& call, const Data& data,
     const auto problem = std::make_shared<const Evaluation::Problem>(
         Evaluation::Problem{call, data, std::move(draws)});
     const Standard standard = standard_for(spec, call, tier_policy(Tier::strict), {}, true);
-    const auto evaluate = [&](int order) {
-        return Evaluation(problem, order, standard.precisions[order], true)
-            .choosing(Choice::even)
-            .run();
+    const Standard open = with_open_kinks(standard);
+    const auto evaluate = [&](const Standard& held_to, int order) {
+        return Evaluation(problem, order, held_to, 0).choosing(Choice::even).run();
     };
-    const Confirmation confirmation =
-        confirm_kernels(spec, *problem, standard, call.order, evaluate);
+    const Confirmation confirmation = confirm_kernels(
+        spec, *problem, open, call.order, [&](int order) { return evaluate(open, order); });
     Frame frame = data.frame;
     frame.outputs = frame.jvps = Tensors(call.outputs.size());
     frame.grads = frame.grads2 = Tensors(call.inputs.size());
     for (int order = 0; order <= call.order; ++order) {
-        for (const Acceptable& tensor : evaluate(order)) {
+        const std::vector<Acceptable> confirmed = evaluate(open, order);
+        for (const Acceptable& tensor : confirmed) {
             confirm_samples(confirmation, *problem, tensor);
+        }
+        for (const Acceptable& tensor : open == standard ? confirmed : evaluate(standard, order)) {
             const Slot& slot = tensor.slot;
             place_of(slot, call, frame) =
                 tensor.bounds.value.empty()

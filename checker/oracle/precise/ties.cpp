@@ -14,7 +14,7 @@ bool can_tie(const Node& node) {
         zeros.emplace_back(Tensor::filled(input.dtype, {}, 0), input.shape,
                            Shape(input.shape.size()), 0);
     }
-    return !node.call.definition->ties(node.call, zeros).empty();
+    return !is_number(node) && !node.call.definition->ties(node.call, zeros).empty();
 }
 
 Ties::Range range_along(const Evaluation& gradients, const Tensors& directions) {

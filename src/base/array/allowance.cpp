@@ -152,7 +152,7 @@ Array narrowed(const Array& a, const std::function<Array()>& tighter) {
     const double* k = elements(wide.slack);
     const Plane reach = tabulate(result.size, [y = *view, model = *result.model()](Index i) {
         // Shares that are stored no longer add up exactly.
-        return (y.radius(i, false) + 0x1p-51 * std::abs(y.v[i])) * (1 + 4 * model.storage.unit) +
+        return (2 * y.e[i] + y.k[i] + 0x1p-51 * std::abs(y.v[i])) * (1 + 4 * model.storage.unit) +
                2 * model.saved.unit * (std::abs(y.v[i]) + y.k[i]);
     });
     const auto is_tighter = [k, reach = elements(reach)](Index i) { return reach[i] < k[i]; };

@@ -10,12 +10,15 @@
 
 namespace gradcheck {
 
+class Boundaries;
+
 /// The numbers that a kernel's arrays hold. It outlives every operation on them.
 struct Arithmetic {
     enum class Number : std::uint8_t { fp32, fp64, double_double };
     Number number = Number::fp64;
-    std::optional<ErrorModel> model; ///< Errors are tracked if there is one.
-    std::optional<Shadow> shadow;    ///< Needs a model.
+    std::optional<ErrorModel> model;  ///< Errors are tracked if there is one.
+    std::optional<Shadow> shadow;     ///< Needs a model.
+    Boundaries* boundaries = nullptr; ///< For a graph.
 
     /// What a device computes in: fp64 for fp64, otherwise fp32.
     static const Arithmetic& plain(DType dtype);
@@ -33,6 +36,9 @@ struct Arithmetic {
 /// A value of this dtype that passes from one node of a graph to the next. If it overflows on the
 /// way, its error has no bound.
 Array staged(const Array& a, DType dtype);
+
+/// Whether only the analytic kernels' own convention is right exactly on a kink or a tie.
+bool holds_to_convention(const Array& a);
 
 /// The arrays of these operands of the call, as autocast may narrow them.
 Arrays autocast(const Call& call, const std::vector<Operand>& operands, Arrays arrays);

@@ -193,8 +193,8 @@ void track(const Bilinear& map, const Factor& a, const Factor& b, Body& result) 
     const auto moderate = [](const Factor& x) {
         return std::abs(std::log2(x.largest_value)) < 100;
     };
-    if (model.statistical && !repeated && n >= 8 &&
-        n * static_cast<double>(size) >= large_product && moderate(a) && moderate(b)) {
+    if (!repeated && n >= 8 && n * static_cast<double>(size) >= large_product && moderate(a) &&
+        moderate(b)) {
         // The variance decides the budget of a long sum, so A <= sqrt(n Q) will do.
         square_sums.each_element(size, [=](Index i, double q) { set(i, std::sqrt(n * q), q); });
     } else {
@@ -221,9 +221,7 @@ void track(const Bilinear& map, const Factor& a, const Factor& b, Body& result) 
         }
         const TrackedView view(other);
         const Plane reach =
-            tabulate(other.size, [y = *view, statistical = model.statistical](Index i) {
-                return std::abs(y.v[i]) + y.radius(i, statistical);
-            });
+            tabulate(other.size, [y = *view](Index i) { return std::abs(y.v[i]) + y.radius(i); });
         const auto operand = [](const Plane& plane, Index count) {
             return Operand{count, range_of(plane, count).second,
                            [x = elements(plane)](Index i) { return x[i]; }};

@@ -78,8 +78,7 @@ std::vector<double> Array::radii() const {
     }
     const TrackedView view(body());
     std::vector<double> all(body().size);
-    each(body().size, [a = *view, to = all.data(), statistical = body().model()->statistical](
-                          Index i) { to[i] = a.radius(i, statistical); });
+    each(body().size, [a = *view, to = all.data()](Index i) { to[i] = a.radius(i); });
     return all;
 }
 

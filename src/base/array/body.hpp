@@ -142,9 +142,7 @@ struct Tracked {
     const double* k;
 
     [[nodiscard]] Errors errors(Index i) const { return {e[i], s[i]}; }
-    [[nodiscard]] double radius(Index i, bool statistical) const {
-        return budget(errors(i), statistical) + k[i];
-    }
+    [[nodiscard]] double radius(Index i) const { return budget(errors(i)) + k[i]; }
 };
 
 /// Keeps alive the zeros that stand in for a tracked body's null planes.

@@ -82,6 +82,19 @@ void admit_both(Body& result, Index i, const Body& a, const Body& b, Tracked x, 
     }
 }
 
+/// Where the two sides meet, as relu's values do, taking the other is one more rounding error. As
+/// slack it would add up at its worst through every later node of a graph. False if they do not.
+bool admit_as_error(Body& result, Index i, Tracked x, Tracked y) {
+    const double gap = std::abs(x.v[i] - y.v[i]);
+    if (!result.worst || x.k[i] + y.k[i] > 0 || !is_finite(gap) ||
+        gap > budget(x.errors(i)) + budget(y.errors(i))) {
+        return false;
+    }
+    elements(result.worst)[i] = std::max(x.e[i], y.e[i]) + gap;
+    elements(result.variance)[i] = std::max(x.s[i], y.s[i]) + gap * gap / 16;
+    return true;
+}
+
 /// NaN if any is.
 template <class T> T largest_of(const T* row, Index count) {
     T largest = static_cast<T>(-infinity);
@@ -122,6 +135,10 @@ Array is_equal(const Array& a, double value) {
     return mask_of(a.body(), [value](double x) { return x == value; });
 }
 
+bool holds_to_convention(const Array& a) {
+    return a.body().model() != nullptr && a.body().model()->kinks == Kinks::as_reference;
+}
+
 Array branch(const Array& x, double kink, const Array& below, const Array& above) {
     if (!below && !above) {
         return {};
@@ -146,12 +163,20 @@ Array branch(const Array& x, double kink, const Array& below, const Array& above
     const TrackedView second(b);
     // A device may round the kink's own position to the dtype.
     const double blur = std::abs(round_to(model->dtype, kink) - kink);
-    const Plane clearance = tabulate(result.size, [=, t = *position,
-                                                   statistical = model->statistical](Index i) {
-        return std::abs(t.v[i] - kink) - (t.radius(i, statistical) + (is_finite(blur) ? blur : 0));
+    const Plane clearance = tabulate(result.size, [=, t = *position](Index i) {
+        return std::abs(t.v[i] - kink) - (t.radius(i) + (is_finite(blur) ? blur : 0));
     });
+    // If a single rounding is all the error of a value that is exactly the kink, it loses nothing.
+    const auto is_exactly_on = [&, t = *position](Index i) {
+        return t.v[i] == kink && (!at.low || elements(at.low)[i] == 0) && blur == 0 &&
+               t.k[i] == 0 && t.e[i] <= model->step(kink, {}).worst;
+    };
     for (Index i = 0; i < result.size; ++i) {
-        if (!(elements(clearance)[i] > 0)) {
+        if (elements(clearance)[i] > 0 ||
+            (model->kinks == Kinks::as_reference && is_exactly_on(i))) {
+            continue;
+        }
+        if (!at.lineage.staged || !admit_as_error(result, i, *first, *second)) {
             admit_both(result, i, a, b, *first, *second);
         }
     }
@@ -197,17 +222,15 @@ Array max(const Array& a, Index axis) {
     }
     // The largest error among the elements that a rounding could make the maximum.
     const TrackedView view(from);
-    const auto largest =
-        [&, x = *view, statistical = from.model()->statistical](Index group, const double* error) {
-            double found = 0;
-            for (Index j = 0, i = first_of(group); j < around.count; ++j, i += around.inner) {
-                if (error[i] > found &&
-                    x.v[i] + x.radius(i, statistical) >= elements(result.value)[group]) {
-                    found = error[i];
-                }
+    const auto largest = [&, x = *view](Index group, const double* error) {
+        double found = 0;
+        for (Index j = 0, i = first_of(group); j < around.count; ++j, i += around.inner) {
+            if (error[i] > found && x.v[i] + x.radius(i) >= elements(result.value)[group]) {
+                found = error[i];
             }
-            return found;
-        };
+        }
+        return found;
+    };
     set_errors(result, {},
                [&](Index i) { return Errors{largest(i, (*view).e), largest(i, (*view).s)}; });
     if (from.slack) {

@@ -1,6 +1,7 @@
 // Where a value meets another dtype than the working one.
 
 #include "base/array/body.hpp"
+#include "base/array/boundaries.hpp"
 #include "base/core/dtype_table.hpp"
 
 #include <gradcheck/op.hpp>
@@ -17,13 +18,6 @@ double nearest(DType dtype, double x) {
     return dtype == DType::fp64 ? x : round_to_narrow(format, x);
 }
 
-/// Whether storing it in the dtype changes nothing, but for an overflow of fp8.
-bool fits(const Array& a, DType dtype) {
-    const double* v = elements(a.body().value);
-    return std::all_of(v, v + a.body().size,
-                       [dtype](double x) { return !is_finite(x) || nearest(dtype, x) == x; });
-}
-
 Array saturated(const Array& a, double largest) {
     Body result = a.body();
     result.value = tabulate(result.size, [largest, v = elements(a.body().value)](Index i) {
@@ -32,7 +26,45 @@ Array saturated(const Array& a, double largest) {
     return finish(std::move(result));
 }
 
+/// `a` after one more rounding, which leaves an exact zero as it is.
+Array rounded_but_zeros(const Array& a, Rounding rounding) {
+    Array all = rounded(a, rounding);
+    if (rounding.unit == 0 || is_shadow(a)) {
+        return all;
+    }
+    Body result = all.body();
+    const TrackedView before(a.body());
+    const TrackedView after(all.body());
+    set_errors(result, {}, [x = *before, y = *after](Index i) {
+        const bool zero = (x.v[i] == 0) & (x.e[i] + x.k[i] == 0);
+        return Errors{pick(zero, 0, y.e[i]), pick(zero, 0, y.s[i])};
+    });
+    return finish(std::move(result));
+}
+
 } // namespace
+
+bool fits(const Array& a, DType dtype) {
+    const double* v = elements(a.body().value);
+    return std::all_of(v, v + a.body().size,
+                       [dtype](double x) { return !is_finite(x) || nearest(dtype, x) == x; });
+}
+
+Array under(const Arithmetic& arithmetic, const Array& a) {
+    if (!a || a.body().arithmetic == &arithmetic) {
+        return a;
+    }
+    Body result = a.body();
+    result.arithmetic = &arithmetic;
+    return finish(std::move(result));
+}
+
+Array number_in(const Array& like, double value, DType dtype) {
+    const Array number = exact(like, {}, {&value, 1});
+    return like.body().model() == nullptr || nearest(dtype, value) == value
+               ? number
+               : rounded(number, {format_of(dtype).unit_roundoff, 0});
+}
 
 Array cast(const Array& a, DType dtype) {
     const Body& from = a.body();
@@ -80,7 +112,7 @@ Array staged(const Array& a, DType dtype) {
     const Format& format = format_of(dtype);
     const bool saturates = is_fp8(dtype) && model.fp8_overflow == Overflow::saturate;
     const Array kept = saturates ? saturated(a, format.largest) : a;
-    Body result = (inexact ? rounded(kept, model.stage_to(dtype)) : kept).body();
+    Body result = (inexact ? rounded_but_zeros(kept, model.stage_to(dtype)) : kept).body();
     result.lineage.staged = result.lineage.staged || result.worst;
     result.lineage.staged_slack = result.slack != nullptr;
     if (has_sites(a, Shadow::Sites::stages)) {

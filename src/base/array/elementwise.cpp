@@ -116,10 +116,9 @@ Array product(const Array& a, const Array& b, bool rounds) {
                           x.v[i] * (x.v[i] * y.s[i]) + y.v[i] * (y.v[i] * x.s[i]) +
                               x.s[i] * y.s[i]};
         },
-        [statistical = model->statistical](Tracked x, Tracked y, double, Index i) {
-            return pick(y.k[i] > 0, (std::abs(x.v[i]) + x.radius(i, statistical)) * y.k[i], 0) +
-                   pick(x.k[i] > 0, (std::abs(y.v[i]) + budget(y.errors(i), statistical)) * x.k[i],
-                        0);
+        [](Tracked x, Tracked y, double, Index i) {
+            return pick(y.k[i] > 0, (std::abs(x.v[i]) + x.radius(i)) * y.k[i], 0) +
+                   pick(x.k[i] > 0, (std::abs(y.v[i]) + budget(y.errors(i))) * x.k[i], 0);
         });
 }
 

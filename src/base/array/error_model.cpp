@@ -14,8 +14,7 @@ Rounding rounding_to(DType dtype, bool flush_to_zero) {
 
 ErrorModel::ErrorModel(DType tested, const Precision& precision, Independence independence,
                        bool is_fused)
-    : dtype(tested), statistical(independence != Independence::none),
-      measures_patterns(independence == Independence::measured),
+    : dtype(tested), measures_patterns(independence == Independence::measured),
       flush_inputs(precision.flush_inputs), storage(rounding_to(tested, precision.flush_to_zero)) {
     // Whether fp16 results are flushed says nothing of the fp32 arithmetic behind them.
     const bool wider = format_of(precision.accumulator).bits > format_of(tested).bits;
@@ -28,6 +27,7 @@ ErrorModel::ErrorModel(DType tested, const Precision& precision, Independence in
     saved = wider && precision.tier >= Tier::saved ? storage : Rounding{};
     fused = is_fused;
     fp8_overflow = precision.fp8_overflow;
+    kinks = precision.kinks;
     stage = wider && !fused ? storage : saved;
     partial_sums = wider && precision.tier == Tier::split ? 32 : 0;
     library = precision.library_error * accumulator.unit;

@@ -18,7 +18,7 @@ struct Errors {
 
 /// B = min(2e, 8 sqrt(s)), or 2e alone. A normal error passes 8 deviations once in 10^15 elements,
 /// and the 2 covers what a first-order bound leaves out.
-inline double budget(Errors errors, bool statistical) {
+inline double budget(Errors errors, bool statistical = true) {
     const double likely = 8 * std::sqrt(errors.variance);
     return pick(likely < 2 * errors.worst, pick(statistical, likely, 2 * errors.worst),
                 2 * errors.worst);
@@ -58,7 +58,6 @@ struct Moments {
 enum class Independence : std::uint8_t {
     known,    ///< The data is known to be random.
     measured, ///< Each sum is measured for repeats and order; see pattern.hpp.
-    none,     ///< Only the worst case holds.
 };
 
 /// The value that stands for a tie's or a kink's range of right ones.
@@ -83,7 +82,6 @@ struct ErrorModel {
     DType dtype;
     DType accumulator_dtype;
     DType step_dtype; ///< What an elementary operation rounds to.
-    bool statistical;
     bool measures_patterns;
     bool flush_inputs;
     Rounding accumulator;
@@ -97,6 +95,7 @@ struct ErrorModel {
     double partial_sums; ///< How many are rounded to storage.
     bool fused;          ///< A graph runs as one kernel.
     Overflow fp8_overflow;
+    Kinks kinks;
     Choice choice = Choice::middle;
 
     /// The accumulator's errors in any order of summation. The variance is that of the serial

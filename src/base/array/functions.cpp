@@ -99,9 +99,8 @@ Array apply(const Array& a, Function f, Describe local, double floor = -infinity
         }
     }
     if (argument.slack) {
-        set_slack(result, model->step, [&](Index i) {
-            return x.k[i] > 0 ? wide_change(i, x.radius(i, model->statistical)) : 0;
-        });
+        set_slack(result, model->step,
+                  [&](Index i) { return x.k[i] > 0 ? wide_change(i, x.radius(i)) : 0; });
     }
     return finish(std::move(result));
 }

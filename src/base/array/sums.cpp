@@ -189,7 +189,7 @@ template <class Summation> void track(const Summation& summation, const Body& te
         });
     // A function of 16-bit data has few distinct values. If two of n terms are equal with chance p,
     // each has n p copies, and n p neighbours are equal.
-    const bool is_long = summation.longest() > longest_plain_sum && model.statistical;
+    const bool is_long = summation.longest() > longest_plain_sum;
     std::vector<Pattern> patterns(is_long && model.measures_patterns ? result.size : 0);
     if (!patterns.empty()) {
         summation.measure(t, model.accumulator.unit, patterns.data());

@@ -103,6 +103,11 @@ std::vector<Node> nodes_of(const Call& call) {
     return {only};
 }
 
+bool is_number(const Call& graph, std::size_t value) {
+    const auto node = std::ranges::lower_bound(graph.nodes, value, {}, &Node::first_value);
+    return node != graph.nodes.end() && node->first_value == value && is_number(*node);
+}
+
 std::vector<Shape> Device::output_shapes(const Call& call) {
     throw Unsupported(info().name + " does not say what shape '" + call.op + "' returns");
 }

@@ -71,4 +71,11 @@ Call up_to_order(Call call, int order);
 /// A graph's nodes; an op is a graph of one node.
 std::vector<Node> nodes_of(const Call& call);
 
+/// A number among a node's inputs is a node of its own just before it, which has no definition and
+/// which no device runs. Its attribute `value` is its one output.
+inline bool is_number(const Node& node) { return node.call.inputs.empty(); }
+/// The same of a graph's value.
+bool is_number(const Call& graph, std::size_t value);
+inline double number_of(const Node& node) { return node.call.attr("value").number(); }
+
 } // namespace gradcheck

@@ -2,6 +2,7 @@
 
 #include <gradcheck/call.hpp>
 
+#include <algorithm>
 #include <utility>
 #include <vector>
 
@@ -109,7 +110,9 @@ template <class Steps> class GraphPasses {
         Values all(values_.size());
         for (std::size_t i = 0; i < gy.size(); ++i) {
             const std::size_t value = graph_->output_values[i];
-            const bool reaches_an_input = graph_->nodes.back().call.order > 0;
+            const auto after =
+                std::ranges::upper_bound(graph_->nodes, value, {}, &Node::first_value);
+            const bool reaches_an_input = std::prev(after)->call.order > 0;
             if (gy[i] && reaches_an_input) {
                 all[value] = gy[i];
             }
