@@ -99,6 +99,12 @@ MEANINGLESS = [
         "graph[0].op: unknown op",
     ),
     ({**TANH, "op": None, "graph": [{**NODE, "inputs": {"x": "h"}}]}, "'h'"),
+    ({**TANH, "op": None, "graph": [{**NODE, "inputs": {"x": True}}]}, "or a number"),
+    ({**TANH, "outputs": ["y"]}, "outputs names nodes, so it needs a graph"),
+    ({**TANH, "op": None, "graph": [NODE], "outputs": []}, "one or more nodes"),
+    ({**TANH, "op": None, "graph": [NODE], "outputs": ["x"]}, "not one of the nodes"),
+    ({**TANH, "op": None, "graph": [{**NODE, "as": "h"}], "outputs": ["h", "h"]}, "'h' twice"),
+    ({**TANH, "op": None, "graph": [{**NODE, "as": "a.b"}], "outputs": ["a.b"]}, "has no '.'"),
     (
         {**CONV, "attrs": {"strides": 2}},
         "attrs.strides: conv2d has no attribute 'strides'; did",

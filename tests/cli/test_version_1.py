@@ -61,6 +61,16 @@ def test_the_mixed_spec_gives_the_results_of_its_baseline(gradcheck):
     assert tensors[-1]["policy"]["fp8_overflow"] == "saturate"
 
 
+def test_the_graph_spec_has_its_outputs_and_its_exact_number(gradcheck):
+    results = gradcheck.report(V1 / "graph_spec.json")["results"]
+    assert [(it["device"], it["status"]) for it in results] == [
+        ("cpu", "pass"),
+        ("recorded", "pass"),
+    ]
+    tensors = [(tensor["name"], tensor["dtype"]) for tensor in results[1]["tensors"]]
+    assert tensors == [("negated", "fp16"), ("small", "fp16"), ("grad.x", "fp16")]
+
+
 @pytest.mark.parametrize(
     ("name", "files", "start"),
     [("spec", 49, "5eeb356f735c85fe"), ("mixed_spec", 4, "8cf3aee2a1e62344")],

@@ -35,11 +35,12 @@ class Tampered : public Device {
   public:
     using Tamper = std::function<void(int pass, const Call& call, Frame& frame)>;
 
-    explicit Tampered(Tamper tamper) : tamper_(std::move(tamper)) {}
+    explicit Tampered(Tamper tamper, bool mixed = true)
+        : tamper_(std::move(tamper)), mixed_(mixed) {}
 
     [[nodiscard]] const DeviceInfo& info() const override { return info_; }
     [[nodiscard]] Support supports(const Call& /*call*/) override {
-        return {.order = 2, .mixed = true};
+        return {.order = 2, .mixed = mixed_};
     }
     [[nodiscard]] std::unique_ptr<Kernel> prepare(const Call& call) override {
         return std::make_unique<Passes>(call, tamper_);
@@ -62,7 +63,22 @@ class Tampered : public Device {
 
     DeviceInfo info_{"tampered"};
     Tamper tamper_;
+    bool mixed_;
 };
+
+inline void untouched(int /*pass*/, const Call& /*call*/, Frame& /*frame*/) {}
+
+/// Multiplies the first result of one op's pass: its output, or the derivative of its first input.
+inline Tampered::Tamper scaling(const std::string& op, int pass, double factor) {
+    return [=](int running, const Call& call, Frame& frame) {
+        if (running == pass && call.op == op) {
+            map_values((pass == 0   ? frame.outputs
+                        : pass == 1 ? frame.grads
+                                    : frame.grads2)[0],
+                       [factor](double x) { return x * factor; });
+        }
+    };
+}
 
 inline Result check_tampered(const Case& spec, DType dtype, const Tampered::Tamper& tamper,
                              const CheckOptions& options = {}) {

@@ -5,6 +5,7 @@
 #include "base/core/random.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <numbers>
 
 namespace gradcheck {
@@ -35,9 +36,46 @@ std::uint64_t stream_of(std::string_view use, int shadow, std::size_t place) {
     return substream(substream(stable_hash(use), shadow), place);
 }
 
-double random_sign(std::uint64_t stream, Index position) {
-    return (random_bits(stream, position) & 1U) != 0 ? 1 : -1;
-}
+double random_sign(std::uint64_t stream) { return (random_bits(stream, 0) & 1U) != 0 ? 1 : -1; }
+
+/// Unit normals. Elements with the same value and the same deviation were most likely computed
+/// alike, as in the rows of a padded batch, so they get the same one.
+class Noise {
+  public:
+    explicit Noise(std::uint64_t stream) : stream_(stream), normals_(table().data()) {}
+
+    double operator()(double value, double deviation) const {
+        // Without the last bits, which depend on where in a block the oracle computed them.
+        const std::uint64_t key = mixed(stream_ + (std::bit_cast<std::uint64_t>(value) >> 8U)) +
+                                  (std::bit_cast<std::uint64_t>(deviation) >> 40U);
+        return normals_[mixed(key) >> (64 - table_bits)];
+    }
+
+  private:
+    static constexpr unsigned table_bits = 12;
+
+    /// The mixer of SplitMix64, up to its last shift.
+    static std::uint64_t mixed(std::uint64_t x) {
+        x = (x ^ (x >> 30U)) * 0xbf58'476d'1ce4'e5b9U;
+        return (x ^ (x >> 27U)) * 0x94d0'49bb'1331'11ebU;
+    }
+
+    /// In pairs of opposite signs, so that their mean is zero.
+    static const std::vector<double>& table() {
+        static const std::vector<double> normals = [] {
+            std::vector<double> all(std::size_t{1} << table_bits);
+            fill_normal(stable_hash("noise"), 0, all);
+            for (std::size_t i = 0; i < all.size(); i += 2) {
+                all[i + 1] = -all[i];
+            }
+            return all;
+        }();
+        return normals;
+    }
+
+    std::uint64_t stream_;
+    const double* normals_;
+};
 
 Index row_length(const Shape& shape) {
     return shape.empty() ? 1 : std::max<Index>(shape.back(), 1);
@@ -111,20 +149,16 @@ Array Spread::in_shadow(const Array& a, int shadow, std::size_t stage) {
     Stage& known = stage_of(a, stage);
     Body body = a.body();
     if (known.deviation) {
-        const Plane noise = allocate(body.size * sizeof(double));
-        parallel_ranges(body.size, parallel_grain, [&](Index begin, Index end) {
-            fill_normal(stream_of("elements", shadow, stage), begin,
-                        {elements(noise) + begin, elements(noise) + end});
-        });
-        std::vector<double> offsets(body.size / known.shared_run + 1);
-        fill_uniform(stream_of("offsets", shadow, stage), 0, offsets);
-        body = moved(body, [z = elements(noise), offset = offsets.data(), run = known.shared_run,
-                            factor = random_sign(stream_of("factor", shadow, stage), 0),
-                            deviation = elements(known.deviation), v = elements(known.value),
-                            tiny = model_.accumulator.floor](Index i) {
-            const double common =
-                factor * std::copysign(1.0, v[i]) + pick(offset[i / run] < 0.5, -1, 1);
-            const double change = deviation[i] * (separate_part * z[i] + common_part * common);
+        body = moved(body, [noise = Noise(stream_of("elements", shadow, stage)),
+                            offsets = Noise(stream_of("offsets", shadow, stage)),
+                            factor = random_sign(stream_of("factor", shadow, stage)),
+                            run = known.shared_run, deviation = elements(known.deviation),
+                            v = elements(known.value), tiny = model_.accumulator.floor](Index i) {
+            const Index first = i / run * run;
+            const double common = factor * std::copysign(1.0, v[i]) +
+                                  std::copysign(1.0, offsets(v[first], deviation[first]));
+            const double change =
+                deviation[i] * (separate_part * noise(v[i], deviation[i]) + common_part * common);
             const bool underflows =
                 (v[i] != 0) & (std::abs(v[i]) < 16 * tiny) & (deviation[i] < 1024 * tiny);
             return pick(underflows, std::copysign(change, v[i]), change);
