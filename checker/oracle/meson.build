@@ -1,7 +1,6 @@
 sources += files(
   'differences/dependence.cpp',
   'differences/differences.cpp',
-  'estimated/estimated.cpp',
   'precise/confirm.cpp',
   'precise/definition.cpp',
   'precise/evaluation.cpp',
@@ -9,6 +8,13 @@ sources += files(
   'precise/leeway.cpp',
   'precise/precise.cpp',
   'precise/ties.cpp',
+  'shadow/ancestry.cpp',
+  'shadow/ensemble.cpp',
+  'shadow/rehearsal.cpp',
+  'shadow/shadow.cpp',
+  'shadow/sites.cpp',
   'standard.cpp',
 )
-hot_sources += files('differences/ladder.cpp', 'differences/probe.cpp', 'precise/spread.cpp')
+hot_sources += files('differences/ladder.cpp', 'differences/probe.cpp')
+hot_sources += files('shadow/budget.cpp', 'shadow/hull.cpp', 'shadow/noise.cpp', 'shadow/spread.cpp')
+hot_sources += files('precise/graph_spread.cpp')

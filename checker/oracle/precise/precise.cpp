@@ -64,6 +64,7 @@ class PreciseOracle final : public OracleInterface {
         Expectation expected{tensors(standard, order, effort), problem_->draws};
         std::erase_if(expected.draws, [order](const Drawn&) { return order > 0; });
         open_ = with_open_kinks(standard);
+        is_final_ = !would_try_harder(question, {});
         if (order > confirmed_order_) {
             for (const Acceptable& tensor : tensors(open_, order, 0)) {
                 confirm_samples(confirmation_, *problem_, tensor);
@@ -81,7 +82,7 @@ class PreciseOracle final : public OracleInterface {
 
     /// An error that a whole tensor shares is measured only as often as there are shadows.
     [[nodiscard]] bool would_try_harder(const Question& question,
-                                        double /*failing_share*/) const override {
+                                        const Shortfall& /*shortfall*/) const override {
         return is_sampled() && question.effort < Evaluation::greatest_effort;
     }
 
@@ -92,7 +93,7 @@ class PreciseOracle final : public OracleInterface {
                                                [](const Acceptable& it) { return it.slot.name; });
             return confirm_element(*problem_, *own, position);
         };
-        return confirmation_.whole || is_confirmed()
+        return confirmation_.whole || !is_final_ || is_confirmed()
                    ? ""
                    : " (the worst is too costly to confirm at 50 digits; a smaller copy of the "
                      "case was)";
@@ -134,7 +135,7 @@ class PreciseOracle final : public OracleInterface {
     /// Kept for other runs and devices. Order 1 may come with order 0, if it will be wanted.
     const std::vector<Acceptable>& tensors(const Standard& standard, int order, int effort,
                                            bool gradients_follow = false) {
-        const Standard own{{standard.precisions[order]}, standard.fused, standard.nodes};
+        const Standard own{.precisions = {standard.precisions[order]}, .fused = standard.fused, .nodes = standard.nodes};
         const auto found = std::ranges::find_if(known_, [&](const Known& pass) {
             return pass.order == order && pass.standard == own && pass.effort == effort;
         });
@@ -158,6 +159,7 @@ class PreciseOracle final : public OracleInterface {
     std::list<Known> known_;
     /// The last question's, with open kinks: a definition has conventions of its own on them.
     Standard open_;
+    bool is_final_ = true; ///< No greater effort follows a failure of the last answer.
     int confirmed_order_;
     Confirmation confirmation_;
 };
