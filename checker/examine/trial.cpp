@@ -65,9 +65,14 @@ Sums Trial::sums_of(const Acceptable& tensor, DType working) const {
 Record Trial::apply(const Question& question, int order, std::span<const Slot> open) const {
     Expectation expected = oracle_->expect(question, order);
     Frame got = question.run;
+    std::vector<Slot> settled;
     for (const Acceptable& tensor : expected.tensors) {
         if (got[tensor.slot] && std::ranges::count(open, tensor.slot.name, &Slot::name) == 0) {
-            place_of(tensor.slot, question.call, got) = {};
+            settled.push_back(tensor.slot);
+            // Tied inputs are right only together, so their gradients all stay in view.
+            if (!expected.ties) {
+                place_of(tensor.slot, question.call, got) = {};
+            }
         }
     }
     Record found = apply_rules(expected, got, substream(stream_, order));
@@ -85,6 +90,9 @@ Record Trial::apply(const Question& question, int order, std::span<const Slot> o
                              .precision = tensor.precision});
         }
     }
+    std::erase_if(found, [&](const Evidence& it) {
+        return it.rule != Rule::tie && std::ranges::count(settled, it.tensor, &Slot::name) > 0;
+    });
     return found;
 }
 

@@ -128,6 +128,16 @@ TEST_CASE("equal rows have equal errors, inside a node too") {
     CHECK(with_fault(spec, DType::fp16, scaling("mean", 0, 1.02)) == Status::fail);
 }
 
+TEST_CASE("a bias rounds alike in all the stored values that it is added to") {
+    const Case spec = case_of(R"("order": 0,
+        "inputs": {"x": {"shape": [8192, 32], "uniform": [1, 1.5]}, "b": {"shape": [32], "uniform": [0, 0.25]}},
+        "graph": [{"op": "add", "inputs": {"a": "x", "b": "b"}, "as": "h"},
+                  {"op": "sub", "inputs": {"a": "h", "b": 1.375}, "as": "centred"},
+                  {"op": "mean", "inputs": {"x": "centred"}, "attrs": {"axis": 0}, "as": "y"}])");
+    CHECK(on_cpu(spec, DType::fp16).status == Status::pass);
+    CHECK(with_fault(spec, DType::fp16, scaling("mean", 0, 1.1)) == Status::fail);
+}
+
 TEST_CASE("the budget stays sharp at depth, on drawn and on given data") {
     Case spec = with_blocks(after_sine(rows, 1), 8, "gelu");
     SUBCASE("drawn") {}

@@ -1,7 +1,7 @@
 #include "checker/oracle/precise/graph_runs.hpp"
 
 #include "base/array/boundaries.hpp"
-#include "checker/oracle/precise/spread.hpp"
+#include "checker/oracle/precise/graph_spread.hpp"
 
 namespace gradcheck {
 namespace {
@@ -29,7 +29,7 @@ class TrackedRun : public Boundaries {
 /// Finds each node's own errors, as a check of that node alone would.
 class NodesAlone final : public TrackedRun {
   public:
-    NodesAlone(const Arithmetic& graph, const std::vector<NodeModels>& nodes, Spread& spread)
+    NodesAlone(const Arithmetic& graph, const std::vector<NodeModels>& nodes, GraphSpread& spread)
         : TrackedRun(graph, nodes), spread_(&spread) {}
 
     Array enter(const Array& a, DType /*dtype*/) override {
@@ -43,12 +43,12 @@ class NodesAlone final : public TrackedRun {
     }
 
   private:
-    Spread* spread_;
+    GraphSpread* spread_;
 };
 
 class NoisyRun final : public Boundaries {
   public:
-    NoisyRun(Spread& spread, int shadow) : spread_(&spread), shadow_(shadow) {}
+    NoisyRun(GraphSpread& spread, int shadow) : spread_(&spread), shadow_(shadow) {}
 
     [[nodiscard]] const Arithmetic* arithmetic_of(std::size_t /*node*/,
                                                   int /*pass*/) const override {
@@ -62,7 +62,7 @@ class NoisyRun final : public Boundaries {
     }
 
   private:
-    Spread* spread_;
+    GraphSpread* spread_;
     int shadow_;
     std::size_t reads_ = 0;
     std::size_t stages_ = 0;
@@ -70,7 +70,7 @@ class NoisyRun final : public Boundaries {
 
 class CorrectedRun final : public TrackedRun {
   public:
-    CorrectedRun(const Arithmetic& graph, const std::vector<NodeModels>& nodes, Spread& spread)
+    CorrectedRun(const Arithmetic& graph, const std::vector<NodeModels>& nodes, GraphSpread& spread)
         : TrackedRun(graph, nodes), spread_(&spread) {}
 
     Array enter(const Array& a, DType /*dtype*/) override { return with_likely_bound(a); }
@@ -79,14 +79,16 @@ class CorrectedRun final : public TrackedRun {
     }
 
   private:
-    Spread* spread_;
+    GraphSpread* spread_;
     std::size_t stages_ = 0;
 };
 
 /// In a shadow that really rounds, errors that grew from node to node would only blur its kinks.
 class RoundingRun final : public TrackedRun {
   public:
-    using TrackedRun::TrackedRun;
+    /// It tells `spread` of its errors, unless that is null.
+    RoundingRun(const Arithmetic& graph, const std::vector<NodeModels>& nodes, GraphSpread* spread)
+        : TrackedRun(graph, nodes), spread_(spread) {}
 
     Array enter(const Array& a, DType /*dtype*/) override {
         Body body = a.body();
@@ -95,7 +97,16 @@ class RoundingRun final : public TrackedRun {
         body.slack = nullptr;
         return finish(std::move(body));
     }
-    Array leave(const Array& a, DType /*dtype*/, bool /*converts*/) override { return a; }
+    Array leave(const Array& a, DType /*dtype*/, bool /*converts*/) override {
+        if (spread_ != nullptr) {
+            spread_->add_aligned(a, stages_++);
+        }
+        return a;
+    }
+
+  private:
+    GraphSpread* spread_;
+    std::size_t stages_ = 0;
 };
 
 } // namespace
@@ -111,12 +122,17 @@ Arrays run_graph(const Arithmetic& arithmetic, const std::vector<NodeModels>& no
         return results;
     };
     if (arithmetic.shadow) {
-        return run_with(arithmetic, RoundingRun(arithmetic, nodes));
+        return run_with(arithmetic, RoundingRun(arithmetic, nodes, nullptr));
     }
-    Spread spread(arithmetic.model.value());
+    GraphSpread spread(arithmetic.model.value());
     run_with(arithmetic, NodesAlone(arithmetic, nodes, spread));
     for (int shadow = 0; shadow < shadows; ++shadow) {
         run_with({arithmetic.number}, NoisyRun(spread, shadow));
+    }
+    if (arithmetic.model->stage.unit > 0) {
+        const Arithmetic aligned{arithmetic.number, arithmetic.model,
+                                 Shadow{.rounds_scalars = true}};
+        run_with(aligned, RoundingRun(aligned, nodes, &spread));
     }
     return run_with(arithmetic, CorrectedRun(arithmetic, nodes, spread));
 }

@@ -7,10 +7,10 @@ namespace gradcheck {
 /// Tracked variances take a node's operands as independent, which is too little where a value is
 /// read twice and too much at depth. So shadows run the whole graph with each node's own errors as
 /// noise, and their spread corrects the variance of each stage: each result of a node.
-class Spread {
+class GraphSpread {
   public:
     /// `model` says how values are stored between nodes.
-    explicit Spread(const ErrorModel& model) : model_(model) {}
+    explicit GraphSpread(const ErrorModel& model) : model_(model) {}
 
     /// First, each stage in turn, as its node gives it on true and exact operands.
     void add_stage(const Array& own, DType dtype, bool converts);
@@ -20,6 +20,10 @@ class Spread {
     [[nodiscard]] Array in_shadow(const Array& a, int shadow, std::size_t stage);
     /// A fused kernel may round a value for one reader and not for another, or compute it again.
     [[nodiscard]] Array as_read(const Array& a, DType dtype, int shadow, std::size_t read) const;
+
+    /// And each stage of a shadow that rounds on the dtype's own grid, if anything is stored. Only
+    /// there does adding one bias to many stored values round them all alike.
+    void add_aligned(const Array& a, std::size_t stage);
 
     /// Last, once for each stage: its tracked value, with the variance that the shadows bear out.
     [[nodiscard]] Array corrected(const Array& a, std::size_t stage);
@@ -35,6 +39,7 @@ class Spread {
         double ceiling = infinity; ///< Where storing saturates.
         Plane squares;             ///< The sum of the shadows' squared errors.
         int shadows = 0;
+        Plane aligned; ///< The squared errors of that one shadow.
     };
 
     Stage& stage_of(const Array& a, std::size_t stage);

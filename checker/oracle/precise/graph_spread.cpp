@@ -1,4 +1,4 @@
-#include "checker/oracle/precise/spread.hpp"
+#include "checker/oracle/precise/graph_spread.hpp"
 
 #include "base/array/boundaries.hpp"
 #include "base/core/dtype_table.hpp"
@@ -112,9 +112,37 @@ Body stored_in_shadow(const Body& a, Rounding rounding, double gain, std::uint64
     });
 }
 
+/// `sum`, plus the squares of the body's errors from a true value and its low part.
+Plane with_squared_errors(const Plane& sum, const Body& body, const Plane& value,
+                          const Plane& low) {
+    const Plane zeros = or_zeros(nullptr, body.size);
+    const auto or_none = [&](const Plane& plane) { return elements(plane ? plane : zeros); };
+    return tabulate(body.size,
+                    [before = or_none(sum), x = elements(body.value), x_low = or_none(body.low),
+                     v = elements(value), v_low = or_none(low)](Index i) {
+                        const double error = (x[i] - v[i]) + (x_low[i] - v_low[i]);
+                        return before[i] + error * error;
+                    });
+}
+
+/// The mean, in which a few large ratios count as `largest_ratio` times the level of the rest.
+double typical_ratio(std::span<const double> ratios) {
+    for (double level = 1;;) {
+        double total = 0;
+        for (const double ratio : ratios) {
+            total += std::min(ratio, largest_ratio * level);
+        }
+        const double mean = total / static_cast<double>(ratios.size());
+        if (!(mean > 2 * level)) {
+            return mean;
+        }
+        level = mean;
+    }
+}
+
 } // namespace
 
-void Spread::add_stage(const Array& own, DType dtype, bool converts) {
+void GraphSpread::add_stage(const Array& own, DType dtype, bool converts) {
     const Body& body = own.body();
     Stage& stage = stages_.emplace_back(Stage{body.size, body.value, body.low});
     if (body.worst) {
@@ -138,14 +166,14 @@ void Spread::add_stage(const Array& own, DType dtype, bool converts) {
     }
 }
 
-Spread::Stage& Spread::stage_of(const Array& a, std::size_t stage) {
+GraphSpread::Stage& GraphSpread::stage_of(const Array& a, std::size_t stage) {
     if (stage >= stages_.size() || stages_[stage].size != a.size()) {
         throw std::logic_error("two runs of a graph took different steps");
     }
     return stages_[stage];
 }
 
-Array Spread::in_shadow(const Array& a, int shadow, std::size_t stage) {
+Array GraphSpread::in_shadow(const Array& a, int shadow, std::size_t stage) {
     Stage& known = stage_of(a, stage);
     Body body = a.body();
     if (known.deviation) {
@@ -164,14 +192,7 @@ Array Spread::in_shadow(const Array& a, int shadow, std::size_t stage) {
             return pick(underflows, std::copysign(change, v[i]), change);
         });
     }
-    const Plane zeros = or_zeros(nullptr, body.size);
-    const auto or_none = [&](const Plane& plane) { return elements(plane ? plane : zeros); };
-    known.squares = tabulate(body.size, [sum = or_none(known.squares), x = elements(body.value),
-                                         x_low = or_none(body.low), v = elements(known.value),
-                                         v_low = or_none(known.low)](Index i) {
-        const double error = (x[i] - v[i]) + (x_low[i] - v_low[i]);
-        return sum[i] + error * error;
-    });
+    known.squares = with_squared_errors(known.squares, body, known.value, known.low);
     ++known.shadows;
     if (known.storing.unit > 0) {
         body = stored_in_shadow(body, known.storing, model_.fused ? 1 : to_low_end,
@@ -186,14 +207,19 @@ Array Spread::in_shadow(const Array& a, int shadow, std::size_t stage) {
     return finish(std::move(body));
 }
 
-Array Spread::as_read(const Array& a, DType dtype, int shadow, std::size_t read) const {
+Array GraphSpread::as_read(const Array& a, DType dtype, int shadow, std::size_t read) const {
     const Rounding rounding = model_.stage_to(dtype);
     return model_.fused && a.body().lineage.staged && rounding.unit > 0 && !is_fp8(dtype)
                ? finish(stored_in_shadow(a.body(), rounding, 1, stream_of("read", shadow, read)))
                : a;
 }
 
-Array Spread::corrected(const Array& a, std::size_t stage) {
+void GraphSpread::add_aligned(const Array& a, std::size_t stage) {
+    Stage& known = stage_of(a, stage);
+    known.aligned = with_squared_errors(nullptr, a.body(), known.value, known.low);
+}
+
+Array GraphSpread::corrected(const Array& a, std::size_t stage) {
     const Stage known = std::exchange(stage_of(a, stage), {});
     Body body = a.body();
     if (!body.worst) {
@@ -205,6 +231,10 @@ Array Spread::corrected(const Array& a, std::size_t stage) {
     const auto measured = [shadows, sum = elements(known.squares)](Index i) {
         return sum[i] / shadows;
     };
+    const Plane squares = or_zeros(known.aligned, body.size);
+    const auto aligned = [square = elements(squares)](Index i) {
+        return is_finite(square[i]) ? square[i] : 0;
+    };
     // Behind a kink that a shadow may have crossed, its error is mostly the slack's.
     const auto is_comparable = [&](Index i) {
         return measured(i) > least_square && is_finite(measured(i) + x.s[i]) &&
@@ -214,21 +244,24 @@ Array Spread::corrected(const Array& a, std::size_t stage) {
     const Index pool = (least_pool + row - 1) / row * row;
     body.variance = allocate(body.size * sizeof(double));
     const auto correct_pool = [&](Index first, Index last) {
-        double ratios = 0;
-        double count = 0;
+        std::vector<double> ratios;
+        std::vector<double> aligned_ratios;
         for (Index i = first; i < last; ++i) {
             if (is_comparable(i)) {
-                ratios += std::min(measured(i) / x.s[i], largest_ratio);
-                ++count;
+                ratios.push_back(measured(i) / x.s[i]);
+                aligned_ratios.push_back(aligned(i) / x.s[i]);
             }
         }
-        const double ratio = ratios / count;
+        const auto count = static_cast<double>(ratios.size());
+        const double ratio =
+            std::max(typical_ratio(ratios), typical_ratio(aligned_ratios) / by_chance(count));
         const double chance = by_chance(count * shadows);
         const double factor =
             ratio > std::max(margin, chance) ? ratio : std::min(1.0, ratio * margin * chance);
         for (Index i = first; i < last; ++i) {
             const double pooled = is_comparable(i) ? factor * x.s[i] : x.s[i];
-            const double beyond_slack = std::max(std::sqrt(measured(i)) - 2 * x.k[i], 0.0);
+            const double beyond_slack =
+                std::max(std::sqrt(std::max(measured(i), aligned(i) / 4)) - 2 * x.k[i], 0.0);
             const double own = beyond_slack * beyond_slack;
             elements(body.variance)[i] =
                 is_finite(own) && own > by_chance(shadows) * pooled ? own : pooled;
