@@ -4,6 +4,7 @@ sources += files(
   'precise/confirm.cpp',
   'precise/definition.cpp',
   'precise/evaluation.cpp',
+  'precise/graph_runs.cpp',
   'precise/leeway.cpp',
   'precise/precise.cpp',
   'precise/ties.cpp',
@@ -16,3 +17,4 @@ sources += files(
 )
 hot_sources += files('differences/ladder.cpp', 'differences/probe.cpp')
 hot_sources += files('shadow/budget.cpp', 'shadow/hull.cpp', 'shadow/noise.cpp', 'shadow/spread.cpp')
+hot_sources += files('precise/graph_spread.cpp')
