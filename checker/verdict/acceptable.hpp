@@ -79,9 +79,8 @@ struct Acceptable {
     bool keeps_subnormals = false;
     /// The rms of error over deviation that a right kernel stays under. Unset: nothing is known.
     std::function<double()> noise_limit;
-    /// Whether it may have passed through 16 bits, though no shadow has. Unset: from the eager tier
-    /// on.
-    std::optional<bool> may_be_narrow;
+    /// Whether it may have passed through this 16-bit dtype. Unset: the tier and the shadows say.
+    std::function<bool(DType)> may_be_narrow;
 
     [[nodiscard]] bool has_bounds() const { return !probe && !obstacle; }
 };

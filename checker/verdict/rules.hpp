@@ -53,6 +53,9 @@ Record apply_rules(const Expectation& expected, const Frame& got, std::uint64_t 
 /// The verdict on one tensor by its elements alone, for experiments.
 TensorResult judge_alone(const Acceptable& acceptable, const Tensor& got);
 
+/// Whether, as fp32 would store them, they are values of this 16-bit dtype or of a narrower one.
+bool has_only_digits_of(DType narrow, std::span<const double> values);
+
 /// The 16-bit dtype, narrower than its own, of which all of a tensor's elements are values.
 std::optional<DType> narrow_dtype_of(const Tensor& got);
 

@@ -2,6 +2,7 @@
 
 #include "checker/oracle/shadow/spread.hpp"
 #include "checker/verdict/element_bounds.hpp"
+#include "checker/verdict/rules.hpp"
 
 #include <algorithm>
 #include <numbers>
@@ -73,6 +74,19 @@ std::vector<Leeway> leeway_of(const Basis& basis, const Tensor& truth,
     return found;
 }
 
+/// Unless a caller names eager, only as autocast or the reference itself would have it.
+bool may_be_narrow(const Basis& basis, std::size_t n, DType narrow) {
+    Latitude latitude = basis.latitude;
+    latitude.precision.tier = std::min(basis.limit, Tier::saved);
+    const auto tier = static_cast<std::size_t>(latitude.precision.tier);
+    if (latitude.narrows_results || basis.ensemble->outline().results[n].narrowed.at(tier)) {
+        return true;
+    }
+    const std::vector<Tensor> aligned =
+        basis.ensemble->shadows(latitude, n, 1, Replay::Kind::aligned);
+    return !aligned.empty() && has_only_digits_of(narrow, numbers_of(aligned.front()));
+}
+
 Acceptable acceptable_from(const Basis& basis, std::size_t n) {
     Ensemble& ensemble = *basis.ensemble;
     const Provenance& provenance = ensemble.outline().results[n];
@@ -118,8 +132,7 @@ Acceptable acceptable_from(const Basis& basis, std::size_t n) {
                       .longest_sum = provenance.longest_sum,
                       .fewest_sums = provenance.fewest_sums};
     tensor.owner = planes;
-    tensor.may_be_narrow = basis.latitude.narrows_results ||
-                           provenance.narrowed.at(basis.limit > Tier::strict ? 1 : 0);
+    tensor.may_be_narrow = [basis, n](DType narrow) { return may_be_narrow(basis, n, narrow); };
     tensor.noise_limit = [tensor, shadows, gain] { return noise_limit(tensor, shadows, gain); };
     tensor.leeway = [basis, truth, shadows](std::span<const Index> positions) {
         return leeway_of(basis, truth, shadows, positions);
@@ -217,7 +230,8 @@ Ties ties_from(const Basis& basis, std::vector<Acceptable> tensors) {
 Expectation expectation_from(const Basis& basis) {
     Expectation expected{.tensors = tensors_from(basis), .working = basis.working};
     expected.shadows = shadows_from(basis, expected.tensors);
-    if (basis.order == 1) {
+    const auto has_hull = [](const Acceptable& it) { return !it.bounds.slack.empty(); };
+    if (basis.order == 1 && std::ranges::any_of(expected.tensors, has_hull)) {
         expected.ties = [basis, tensors = expected.tensors] { return ties_from(basis, tensors); };
     }
     return expected;

@@ -17,11 +17,7 @@ bool fits(DType dtype, double value) {
 
 bool is_narrow_in_a_shadow(const Shadows& shadows, std::size_t tensor, DType narrow) {
     for (int n = 0; n < shadows.aligned; ++n) {
-        const std::vector<Acceptable> shadow = shadows.run(n);
-        if (std::ranges::all_of(shadow[tensor].bounds.value, [narrow](double value) {
-                const double stored = round_to(DType::fp32, value);
-                return fits(DType::bf16, stored) || fits(narrow, stored);
-            })) {
+        if (has_only_digits_of(narrow, shadows.run(n)[tensor].bounds.value)) {
             return true;
         }
     }
@@ -29,6 +25,13 @@ bool is_narrow_in_a_shadow(const Shadows& shadows, std::size_t tensor, DType nar
 }
 
 } // namespace
+
+bool has_only_digits_of(DType narrow, std::span<const double> values) {
+    return std::ranges::all_of(values, [narrow](double value) {
+        const double stored = round_to(DType::fp32, value);
+        return fits(DType::bf16, stored) || fits(narrow, stored);
+    });
+}
 
 std::optional<DType> narrow_dtype_of(const Tensor& got) {
     if (!is_floating(got.dtype()) || is_wider(DType::fp32, got.dtype())) {
@@ -56,7 +59,7 @@ Record width_rule(const Expectation& expected, const Frame& got) {
         const Acceptable& tensor = expected.tensors[t];
         const Tensor& values = got[tensor.slot];
         const bool applies = values && tensor.has_bounds() && !tensor.precision.tolerance &&
-                             !tensor.may_be_narrow.value_or(tensor.precision.tier >= Tier::eager);
+                             (tensor.may_be_narrow || tensor.precision.tier < Tier::eager);
         const auto narrow = applies ? narrow_dtype_of(values) : std::nullopt;
         // A few sums of bf16 numbers may fit fp16 by chance.
         if (!narrow || (values.size() < 8 && is_wider(*narrow, expected.working))) {
@@ -65,7 +68,8 @@ Record width_rule(const Expectation& expected, const Frame& got) {
         // Only where the result is not simply right to fp32 does it show anything.
         Evidence coarse = element_rule(expected.shadows->remainder()[t], values).front();
         if (coarse.kind == Evidence::Kind::fault &&
-            !is_narrow_in_a_shadow(*expected.shadows, t, *narrow)) {
+            !(tensor.may_be_narrow ? tensor.may_be_narrow(*narrow)
+                                   : is_narrow_in_a_shadow(*expected.shadows, t, *narrow))) {
             found.push_back({.kind = Evidence::Kind::fault,
                              .tensor = tensor.slot.name,
                              .message = fmt::format("it is {}, but holds only the digits of {}",

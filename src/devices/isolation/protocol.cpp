@@ -46,11 +46,14 @@ bool Message::send(int channel) const {
 
 std::optional<Message> Message::receive(int channel) {
     Header header;
-    if (!receive_all(channel, &header, sizeof header)) {
+    if (!receive_all(channel, &header.mark, sizeof header.mark)) {
         return std::nullopt;
     }
     if (header.mark != protocol_mark) {
         throw Garbled{};
+    }
+    if (!receive_all(channel, &header.size, sizeof header.size)) {
+        return std::nullopt;
     }
     Message message;
     message.bytes_.resize(header.size);
