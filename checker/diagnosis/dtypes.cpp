@@ -131,7 +131,7 @@ Clue narrower_working_dtype(const Failure& failure, Experiments& tries) {
         const bool may_show = !shown || !scene.call.definition ||
                               scene.call.definition->info().autocast || !scene.call.nodes.empty();
         if (verdict && verdict->status == Status::pass && may_show &&
-            in_wider_dtype(failure, tries, DType::fp64) != Status::fail) {
+            !is_no_rounding(failure, tries)) {
             return advice(fmt::format("the errors are those of computing in {}", name(narrow)),
                           narrow);
         }

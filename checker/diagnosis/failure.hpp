@@ -43,6 +43,9 @@ Test narrowed_result, narrowed_input, wrong_scale, narrower_working_dtype;
 /// rounding goes away. None if the device cannot run that.
 std::optional<Status> in_wider_dtype(const Failure& failure, Experiments& tries, DType wider);
 
+/// Whether an fp32 kernel's error is shown to be its formula's.
+bool is_no_rounding(const Failure& failure, Experiments& tries);
+
 /// "x", "the upstream gradient" or "the direction for x".
 std::string spoken_name(const Source& source);
 

@@ -108,7 +108,9 @@ std::optional<Status> in_wider_dtype(const Failure& failure, Experiments& tries,
     }
     // A kernel that is written for one dtype narrows other data itself, or misreads it.
     const auto narrowed = [&](const Element& it) {
-        return round_to(failure.slot.dtype, it.got) == it.got;
+        const DType working = tries.scene.call.dtype;
+        return round_to(is_wider(failure.slot.dtype, working) ? working : failure.slot.dtype,
+                        it.got) == it.got;
     };
     const bool misread = !(verdict->rms_relative < 16 * failure.verdict.rms_relative) ||
                          failed_by(*verdict, Rule::non_finite);
@@ -116,6 +118,32 @@ std::optional<Status> in_wider_dtype(const Failure& failure, Experiments& tries,
                    (misread || std::ranges::all_of(verdict->worst, narrowed))
                ? std::nullopt
                : std::optional(verdict->status);
+}
+
+bool is_no_rounding(const Failure& failure, Experiments& tries) {
+    if (const std::optional<Status> wider = in_wider_dtype(failure, tries, DType::fp64)) {
+        return wider == Status::fail;
+    }
+    // It has no fp64. But the errors of rounding change when each value moves by an ulp of bf16.
+    Setup nearby = tries.setup();
+    for (const Source& source : tries.sources(failure.slot.order)) {
+        nearby.alter(source, [](double value, Index) { return value * (1 - 0x1.9p-8); });
+    }
+    const std::optional<Execution> run = tries.run(nearby);
+    const auto truth =
+        run && run->order >= failure.slot.order
+            ? tries.truth(failure.slot, nearby, tries.precision(failure.slot), run->frame)
+            : std::nullopt;
+    double squares = 0;
+    double changes = 0;
+    for (Index i = 0; truth && i < std::ssize(failure.got); ++i) {
+        const double error = failure.got[i] - failure.want[i];
+        const double change =
+            run->frame[failure.slot].at(i) - entry(truth->bounds.value, i) - error;
+        squares += std::isfinite(change) ? error * error : 0;
+        changes += std::isfinite(change) ? change * change : 0;
+    }
+    return changes < squares / 25;
 }
 
 Clue lower_precision(const Failure& failure, Experiments& tries) {
@@ -139,8 +167,7 @@ Clue lower_precision(const Failure& failure, Experiments& tries) {
     }
     looser.operand_bits = format_of(DType::fp16).bits;
     if (rounded_as(failure, dtype, DType::fp16) && passes_at(failure, tries, looser) &&
-        !common_factor(failure, tries) &&
-        in_wider_dtype(failure, tries, DType::fp64) != Status::fail) {
+        !common_factor(failure, tries) && !is_no_rounding(failure, tries)) {
         return Finding{
             "narrow_precision",
             fmt::format("TF32 inside fp32: the relative error is {:.2g}, and it would pass with "

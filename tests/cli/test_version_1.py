@@ -86,7 +86,14 @@ def test_the_spec_draws_the_same_data(gradcheck, name, files, start):
 
 @pytest.mark.parametrize(
     ("name", "status"),
-    [("report", 1), ("baseline", 0), ("stopped", 2), ("shard", 1), ("mixed_report", 0)],
+    [
+        ("report", 1),
+        ("baseline", 0),
+        ("stopped", 2),
+        ("shard", 1),
+        ("mixed_report", 0),
+        ("shadow_report", 0),
+    ],
 )
 def test_a_report_is_read_whole(gradcheck, name, status):
     frozen = json.loads((V1 / f"{name}.json").read_text())
@@ -129,3 +136,9 @@ def test_the_json_of_mutate_and_devices_keeps_its_keys(gradcheck):
     cpu = {"name": "cpu", "available": True, "deterministic": True, "policy": {"kind": "policy"}}
     cpu["ops"] = {"linear": {"bf16": {"order": 2, "strides": True}}, "relu": {"bf16": None}}
     assert holds(devices, {"kind": "devices", "version": 1, "devices": [cpu]})
+
+
+def test_the_policy_for_kinks_loads(gradcheck):
+    report = gradcheck.report(V1 / "mixed_spec.json", "--policy", V1 / "kinks_policy.json")
+    tensors = [tensor for result in report["results"] for tensor in result["tensors"]]
+    assert {tensor["policy"]["kinks"] for tensor in tensors} == {"as_reference"}

@@ -45,13 +45,13 @@ struct Gauge {
 
 } // namespace
 
-bool rounds_inside(const Ancestry& value, std::optional<DType> recorded) {
+bool rounds_inside(const Ancestry& value) {
     switch (value.step->operation) {
     case Operation::library: // As rsqrt does when it is 1 / sqrt.
     case Operation::exponential:
     case Operation::saturating:
+    case Operation::accumulating:
     case Operation::opaque: return value.narrow;
-    case Operation::accumulating: return is_16_bit(recorded);
     default: return false;
     }
 }
@@ -117,11 +117,11 @@ void Noise::of_storage(std::optional<DType> dtype, bool varies, std::uint64_t sa
     round(grid, varies ? nullptr : &grid, substream(salt, "storage"), values);
 }
 
-void Noise::of_operation(const Ancestry& value, std::optional<DType> recorded, const Gauges& gauges,
-                         std::uint64_t salt, std::span<double> values) const {
+void Noise::of_operation(const Ancestry& value, const Gauges& gauges, std::uint64_t salt,
+                         std::span<double> values) const {
     const bool varies = value.varies;
     const double unit = gain_ * model_.accumulator.unit;
-    const double inner = eager_ && rounds_inside(value, recorded) ? model_.step.unit * uniform : 0;
+    const double inner = eager_ && rounds_inside(value) ? model_.step.unit * uniform : 0;
     const double library = gain_ * model_.library * uniform + inner;
     const Format& single = format_of(DType::fp32);
     const Gauge first(gauges.first);

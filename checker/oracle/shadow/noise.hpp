@@ -16,7 +16,7 @@ struct Gauges {
 };
 
 /// Whether the eager tier lets the step that makes the value round to storage inside itself.
-bool rounds_inside(const Ancestry& value, std::optional<DType> recorded);
+bool rounds_inside(const Ancestry& value);
 
 /// The errors of one replay, which it adds to fp64 values in place. `salt` names the value.
 class Noise {
@@ -24,8 +24,8 @@ class Noise {
     Noise(const Replay& replay, DType working);
 
     /// The error of the operation itself. Unless the value varies, one that fp32 holds is exact.
-    void of_operation(const Ancestry& value, std::optional<DType> recorded, const Gauges& gauges,
-                      std::uint64_t salt, std::span<double> values) const;
+    void of_operation(const Ancestry& value, const Gauges& gauges, std::uint64_t salt,
+                      std::span<double> values) const;
 
     /// Rounds to the dtype or, with none, to the bits that a matrix product keeps. Nothing
     /// overflows.

@@ -99,10 +99,8 @@ std::vector<Provenance> Rehearsal::provenance() const {
         const auto stores = spread_forward<int>(
             trace_,
             [&](std::size_t s, std::size_t value, int read) {
-                return static_cast<int>(
-                    read != 0 || reads[s] || sites.values[value] ||
-                    (tier == Tier::eager &&
-                     rounds_inside(ancestry_[value], trace_.values[value].dtype)));
+                return static_cast<int>(read != 0 || reads[s] || sites.values[value] ||
+                                        (tier == Tier::eager && rounds_inside(ancestry_[value])));
             },
             std::bit_or());
         for (std::size_t n = 0; n < found.size(); ++n) {
@@ -150,8 +148,7 @@ Tensors Rehearsal::run(const Replay& replay, bool noisy, const Choices* imposed,
             }
             std::ranges::copy(choice, elements.begin());
         } else {
-            noise.of_operation(value, trace_.values[number].dtype, gauges_[number], number,
-                               numbers_in(elements));
+            noise.of_operation(value, gauges_[number], number, numbers_in(elements));
             if (sites.values[number]) {
                 noise.of_storage(sites.values[number], value.varies, number, numbers_in(elements));
             }

@@ -198,7 +198,12 @@ class PaddleDevice(Device):
 
 
 class _DeclaredKernel(Kernel):
+    #: Puts the random state as the op's reference will have it.
+    rewind: Callable[[], None] | None = None
+
     def run(self, order: int, frame: Frame) -> list[int]:
+        if order == 0 and self.rewind is not None:
+            self.rewind()
         if order == 0 and any(operand.drawn for operand in self.call.outputs):
             # The draw then depends on the case alone, and not on what this worker ran before.
             first = next(filter(None, frame.inputs))
@@ -265,7 +270,13 @@ class DeviceServer(Server):
 
     def kernel_for(self, call: Call) -> Kernel:
         autograd = self._framework.autograd(self._function(call), call, self._mode)
-        return _DeclaredKernel(self._framework, call, autograd, self._place)
+        kernel = _DeclaredKernel(self._framework, call, autograd, self._place)
+        if not self._mode and self._entry(call).reference is not None:
+            kernel.rewind = self._rewind
+        return kernel
+
+    def _rewind(self) -> None:
+        _frameworks.seed_random(self._framework, 0)
 
     def reference_for(self, call: Call) -> Reference | None:
         try:
@@ -276,12 +287,12 @@ class DeviceServer(Server):
             return None
         if (refusal := plain.refusal(call)) is not None:
             raise Unsupported(refusal.replace("its function", "its reference"))
-        framework, state = self._framework, _frameworks.random_state(self._framework)
+        framework = self._framework
         return Reference(
             framework,
             plain.bound(call, framework),
             lambda _, buffer: framework.load(buffer, self._place, buffer.layout()),
-            lambda: _frameworks.restore_random(framework, state),
+            self._rewind,
             raises=False,
         )
 

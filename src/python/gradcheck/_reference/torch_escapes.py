@@ -23,9 +23,10 @@ _LITERALS = {torch.tensor: 0, torch.as_tensor: 0, torch.asarray: 0, Tensor.new_t
 
 
 class Escapes(TorchFunctionMode):  # type: ignore[misc]
-    def __init__(self, recorder: Recorder) -> None:
+    def __init__(self, recorder: Recorder, differentiates: bool) -> None:
         super().__init__()
         self._recorder = recorder
+        self._differentiates = differentiates
 
     def __torch_function__(
         self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
@@ -33,11 +34,14 @@ class Escapes(TorchFunctionMode):  # type: ignore[misc]
         kwargs = kwargs or {}
         if func in _EXITS and self._recorder.storages.varies(args[0]):
             raise Lost(f"takes a tensor out of PyTorch with {func.__name__}()")
-        if func is torch.autograd.grad:
+        if func is torch.autograd.grad and self._differentiates:
             # A mode is off inside what it handles, and a call with no tensors is not handled.
             edges = ([get_gradient_edge(one) for one in tensors] for tensors in args[:2])
-            with self:
+            with Escapes(self._recorder, False):
                 return func(*edges, *args[2:], **kwargs)
+        if func is torch.lstm:  # oneDNN's is one operator, which lacks fp64.
+            with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None):
+                return func(*args, **kwargs)
         result = func(*args, **kwargs)
         numbers = args[_LITERALS[func]] if len(args) > _LITERALS.get(func, len(args)) else None
         if isinstance(numbers, (float, list, tuple)) and result.is_floating_point():

@@ -53,6 +53,7 @@ def _users_line() -> str:
     return f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}"
 
 
+@functools.cache
 def _functional(func: Any) -> Any:
     """The operator that returns what this one writes, if there is one."""
     packet = getattr(aten, func.overloadpacket.__name__.removesuffix("_"), None)
@@ -242,7 +243,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         result, wide = func(*args, **kwargs).clone(), in_dtype(dtype, "fp64")
         read = self.storages.read(args[0])
         run = lambda x: [x.to(source).view(dtype).to(wide, copy=True)]  # noqa: E731
-        self.add(operation, "view", run, [read], [result])
+        self.storages.aliases.update(self.add(operation, "view", run, [read], [result]).results)
         return result
 
     def _item(self, func: Any, args: Any, kwargs: Any) -> Any:
@@ -318,8 +319,8 @@ def record(function: Function, call: Call, given: Sequence[Sequence[Tensor]]) ->
             wanted + weighted,
         ),
     )
-    for run, operands in passes[: call.order + 1]:
-        with sdpa_kernel(SDPBackend.MATH), Escapes(recorder), recorder:
+    for order, (run, operands) in enumerate(passes[: call.order + 1]):
+        with sdpa_kernel(SDPBackend.MATH), Escapes(recorder, order > 0), recorder:
             results = run()
         for tensor, operand in zip(results, operands, strict=True):
             recorder.add_result(tensor, operand.shape, operand.dtype)

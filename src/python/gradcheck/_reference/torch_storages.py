@@ -54,6 +54,8 @@ class Storages:
     def __init__(self, trace: Trace) -> None:
         self._trace = trace
         self._held: dict[int, _Held] = {}
+        #: Values that stand for another's bits in another dtype, but are copies.
+        self.aliases: set[int] = set()
 
     def _find(self, tensor: Tensor) -> _Held | None:
         if tensor.layout != torch.strided:
@@ -95,6 +97,8 @@ class Storages:
     def write(self, tensor: Tensor, values: Read) -> None:
         """Puts them into this view of a storage."""
         target, trace = self.read(tensor), self._trace
+        if target.value in self.aliases:
+            raise Lost("writes to a tensor's bits through another dtype")
         held, old = self._held[tensor.untyped_storage()._cdata], trace.values[target.value]
         whole, result = Read(target.value, old.size), [(old.dtype, old.size, None)]
         if old.source != "computed":  # Every replay starts from the same array.
