@@ -274,3 +274,27 @@ def test_a_missing_term_and_an_ignored_stride_are_diagnosed():
         result = gradcheck.check(as_if_dense, (x, w), order=0, **how)
         print(result)
         assert "stored in the order" in diagnosis_of(result, "y")
+
+
+def gated_recurrence(q, k, v, gate):
+    state, outputs = torch.zeros(8, 8), []
+    for a, b, c, decay in zip(q.float(), k.float(), v.float(), gate.float().exp(), strict=True):
+        state = state * decay[:, None] + b[:, None] * c
+        outputs.append(a @ state)
+    return torch.stack(outputs).to(q.dtype)
+
+
+def one_chunk(q, k, v, gate):
+    decay = gate.cumsum(0)
+    return ((q * decay.exp()) @ (k * (-decay).exp()).T).tril() @ v
+
+
+@pytest.mark.parametrize("factor, status", [(1, "pass"), (1.001, "fail")])
+def test_a_chunked_scan_may_form_its_gates_gradient_as_a_reversed_sum(factor, status):
+    def backward(gy, *inputs):
+        dq, dk, dv, _ = torch.func.vjp(one_chunk, *inputs)[1](gy)
+        return dq, dk, dv, factor * (inputs[0] * dq - inputs[1] * dk).flip(0).cumsum(0).flip(0)
+
+    inputs = *torch.randn(3, 64, 8), F.logsigmoid(torch.randn(64, 8))
+    result = gradcheck.check(with_backward(one_chunk, backward), inputs, reference=gated_recurrence)
+    assert [one.status for one in result.tensors] == ["pass"] * 4 + [status]

@@ -14,6 +14,8 @@ namespace {
 constexpr int aligned_shadows = 1;
 constexpr int stretched_shadows = 12;
 
+constexpr Index longest_chunk = 64;
+
 /// What an Acceptable's bounds point to.
 struct Planes {
     Tensor truth;
@@ -87,7 +89,8 @@ bool may_be_narrow(const Basis& basis, std::size_t n, DType narrow) {
     return !aligned.empty() && has_only_digits_of(narrow, numbers_of(aligned.front()));
 }
 
-Acceptable acceptable_from(const Basis& basis, std::size_t n) {
+/// `further` is a variance that every element has beyond the shadows'.
+Acceptable acceptable_from(const Basis& basis, std::size_t n, double further) {
     Ensemble& ensemble = *basis.ensemble;
     const Provenance& provenance = ensemble.outline().results[n];
     const Precision& precision = basis.latitude.precision;
@@ -113,13 +116,20 @@ Acceptable acceptable_from(const Basis& basis, std::size_t n) {
                                : 0;
     const double relative = std::max(std::min(spread.relative, 0x1p-12),
                                      std::pow(format_of(precision.accumulator).unit_roundoff, 2));
+    // A chunked scan forms each decay from a cumsum of the gates, which is as large as the chunk.
+    const double chunked =
+        basis.is_last_resort
+            ? static_cast<double>(std::min(ensemble.outline().decays, longest_chunk)) *
+                  format_of(precision.accumulator).unit_roundoff
+            : 0;
     for (Index i = 0; i < truth.size(); ++i) {
         double& variance = planes->variance[i];
+        variance += chunked > 0 ? chunked * chunked * variance / relative : 0;
         // The shadows had the truth's side alone.
         if (entry(hull.radius, i) > 0) {
             variance += relative * std::pow(std::abs(hull.middle[i]) + hull.radius[i], 2);
         }
-        variance += flushed * flushed;
+        variance += further + flushed * flushed;
         planes->worst[i] = 4 * std::sqrt(variance);
     }
     tensor.bounds = {.value = hull.middle.empty() ? numbers_of(truth) : hull.middle,
@@ -140,10 +150,43 @@ Acceptable acceptable_from(const Basis& basis, std::size_t n) {
     return tensor;
 }
 
+/// A kernel may form a gate's gradient as the reversed cumsum of q dq - k dk, and so add up their
+/// errors over the whole sequence. This is the variance of that, for the most exact such pair.
+double variance_of_reversed_sum(const Basis& basis, const Slot& gate, Index steps,
+                                std::span<const Acceptable> gradients) {
+    double least = infinity;
+    for (const Acceptable& other : gradients) {
+        const Index size = element_count(other.slot.shape);
+        if (other.slot.name == gate.name || !other.has_bounds() ||
+            size < element_count(gate.shape)) {
+            continue;
+        }
+        const Plane zeros = or_zeros(nullptr, size);
+        const ElementBounds bounds(other, zeros);
+        const std::vector<double> x = basis.inputs[other.slot.operand].values();
+        double total = 0;
+        for (Index i = 0; i < size; ++i) {
+            total += x[i] * x[i] * bounds.variance(i);
+        }
+        least = std::min(least, total);
+    }
+    return least < infinity ? least * static_cast<double>(steps) / 2 /
+                                  static_cast<double>(element_count(gate.shape))
+                            : 0;
+}
+
 std::vector<Acceptable> tensors_from(const Basis& basis) {
     std::vector<Acceptable> tensors;
     for (const std::size_t n : slots_in(basis)) {
-        tensors.push_back(acceptable_from(basis, n));
+        tensors.push_back(acceptable_from(basis, n, 0));
+    }
+    const std::vector<Acceptable> plain = tensors;
+    for (std::size_t t = 0; t < tensors.size() && basis.is_last_resort; ++t) {
+        const std::size_t n = slots_in(basis)[t];
+        if (const Index steps = basis.ensemble->outline().results[n].decays; steps > 0) {
+            tensors[t] = acceptable_from(
+                basis, n, variance_of_reversed_sum(basis, basis.slots[n], steps, plain));
+        }
     }
     return tensors;
 }
@@ -176,6 +219,7 @@ Shadows shadows_from(const Basis& basis, const std::vector<Acceptable>& tensors)
     plain.latitude.stores = plain.latitude.narrows_results = false;
     plain.latitude.precision.tier = plain.limit == Tier::split ? Tier::split : Tier::strict;
     plain.sides = 0;
+    plain.is_last_resort = false;
     return {aligned_shadows, aligned_shadows + stretched_shadows,
             [basis](int index) { return one_shadow(basis, index); },
             [plain] { return tensors_from(plain); }};

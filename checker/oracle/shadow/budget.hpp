@@ -16,6 +16,9 @@ struct Basis {
     int shadows = 0;
     int sides = 0;
     bool nan_in_data = false;
+    Tensors inputs;
+    /// The tensor has failed at every tier, and may have a formula that is right but loses digits.
+    bool is_last_resort = false;
 };
 
 /// Of the pass, which the recording must have.

@@ -1,6 +1,7 @@
 #include "checker/oracle/shadow/rehearsal.hpp"
 
 #include "base/array/lineage.hpp"
+#include "checker/oracle/shadow/gates.hpp"
 #include "checker/oracle/shadow/spread.hpp"
 
 #include <algorithm>
@@ -68,10 +69,12 @@ void Rehearsal::find_truth(Outline& outline) {
     }
     outline.truth = runner_(hooks);
     outline.chooses = !choices_.empty() || has_opaque_steps_;
-    outline.results = provenance();
+    const std::vector<Index> chains = decay_chains(trace_, ancestry_);
+    outline.decays = std::ranges::max(chains);
+    outline.results = provenance(chains);
 }
 
-std::vector<Provenance> Rehearsal::provenance() const {
+std::vector<Provenance> Rehearsal::provenance(std::span<const Index> chains) const {
     const auto sums = spread_forward<Lineage>(
         trace_,
         [&](std::size_t s, std::size_t value, const Lineage& read) {
@@ -86,6 +89,10 @@ std::vector<Provenance> Rehearsal::provenance() const {
     for (const std::size_t value : trace_.results) {
         found.push_back(
             {sums[value].longest_sum, sums[value].fewest_sums, !ancestry_[value].given});
+    }
+    const std::vector<Slot> all = slots(call_);
+    for (std::size_t n = 0; n < all.size(); ++n) {
+        found[n].decays = all[n].kind == Slot::Kind::grad ? chains[all[n].operand] : 0;
     }
     for (const Tier tier : {Tier::strict, Tier::saved, Tier::eager}) {
         const auto level = static_cast<std::size_t>(tier);

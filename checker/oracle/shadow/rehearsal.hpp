@@ -38,7 +38,7 @@ class Rehearsal {
     /// With the errors of `replay`, if `noisy`. It makes the choices in `imposed`, if there are
     /// any, and otherwise notes its own in `made`.
     Tensors run(const Replay& replay, bool noisy, const Choices* imposed, Choices* made);
-    [[nodiscard]] std::vector<Provenance> provenance() const;
+    [[nodiscard]] std::vector<Provenance> provenance(std::span<const Index> chains) const;
     [[nodiscard]] std::vector<std::uint8_t> sums_of(const Choices& changed) const;
 
     Trace trace_;

@@ -22,7 +22,8 @@ bool has_nan(const Frame& data) {
 Latitude latitude_of(const Question& question, int order) {
     Precision precision = question.standard.precisions[order];
     precision.tier = question.tier.value_or(precision.tier);
-    return {precision, true, precision.tier >= Tier::eager && !question.standard.tier_is_assumed.at(order)};
+    return {precision, true,
+            precision.tier >= Tier::eager && !question.standard.tier_is_assumed.at(order)};
 }
 
 /// One recording, and what it is of.
@@ -70,7 +71,9 @@ class ShadowOracle final : public OracleInterface {
             return !question.tier || (shortfall.share < 0.05 && shortfall.worst < 16) ||
                    own_.ensemble->has_sides(latitude_of(question, asked_order_), 4);
         }
+        const bool has_gate = own_.ensemble->outline().decays > 0;
         return (shortfall.share < 0.01 && shortfall.worst < 2) ||
+               (has_gate && shortfall.worst < 100) ||
                own_.ensemble->has_sides(latitude_of(question, asked_order_), side_counts[1]) ||
                (shortfall.share < 0.01 && own_.ensemble->outline().chooses);
     }
@@ -111,15 +114,11 @@ class ShadowOracle final : public OracleInterface {
         if (order > outline.order) {
             return blank_expectation(question, order, Obstacle{outline.reason, !outline.lost});
         }
-        Expectation expected = expectation_from({study.ensemble,
-                                                 slots(study.call),
-                                                 study.call.dtype,
-                                                 order,
-                                                 latitude_of(question, order),
-question.standard.precisions[order].tier,
-                                                 shadow_counts.at(question.effort),
-                                                 side_counts.at(question.effort),
-                                                 study.nan_in_data});
+        Expectation expected = expectation_from(
+            {study.ensemble, slots(study.call), study.call.dtype, order,
+             latitude_of(question, order), question.standard.precisions[order].tier,
+             shadow_counts.at(question.effort), side_counts.at(question.effort), study.nan_in_data,
+             study.data.inputs, !question.tier && question.effort > 1});
         if (order == 0) {
             expected.omissions = outline.untaken;
         }

@@ -52,6 +52,7 @@ struct Provenance {
     std::array<bool, 3> stores{};
     /// For strict and for saved: it may itself have passed through 16 bits.
     std::array<bool, 2> narrowed{};
+    Index decays = 0; ///< Of the gradient of a recurrence's gate: the steps of that recurrence.
 };
 
 /// What a recording shows as a whole.
@@ -63,6 +64,7 @@ struct Outline {
     bool chooses = false;   ///< It has sides.
     bool overflows = false; ///< An exponential left the range of fp64.
     double work = 0;        ///< Of one replay, in elements.
+    Index decays = 0;       ///< The steps of its longest gated recurrence.
     std::vector<std::string> untaken; ///< The branches of which the data took one side only.
     std::vector<Provenance> results;  ///< By slot.
     Tensors truth;                    ///< By slot, in fp64.

@@ -196,14 +196,15 @@ void Message::field(Replay& replay) {
 }
 
 void Message::field(Provenance& provenance) {
-    auto& [longest_sum, fewest_sums, computed, stores, narrowed] = provenance;
-    transfer(longest_sum, fewest_sums, computed, stores, narrowed);
+    auto& [longest_sum, fewest_sums, computed, stores, narrowed, decays] = provenance;
+    transfer(longest_sum, fewest_sums, computed, stores, narrowed, decays);
 }
 
 void Message::field(Outline& outline) {
-    auto& [order, reason, lost, caveat, chooses, overflows, work, untaken, results, truth] =
+    auto& [order, reason, lost, caveat, chooses, overflows, work, decays, untaken, results, truth] =
         outline;
-    transfer(order, reason, lost, caveat, chooses, overflows, work, untaken, results, truth);
+    transfer(order, reason, lost, caveat, chooses, overflows, work, decays, untaken, results,
+             truth);
 }
 
 void Message::field(Replayed& replayed) {
