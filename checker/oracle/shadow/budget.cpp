@@ -116,11 +116,12 @@ Acceptable acceptable_from(const Basis& basis, std::size_t n, double further) {
                                : 0;
     const double relative = std::max(std::min(spread.relative, 0x1p-12),
                                      std::pow(format_of(precision.accumulator).unit_roundoff, 2));
-    // A chunked scan forms each decay from a cumsum of the gates, which is as large as the chunk.
+    // A chunked scan forms each decay from a cumsum of the gates, which grows with the chunk. For
+    // gates near -1, a quarter of the chunk in roundoffs leaves a margin of four.
     const double chunked =
         basis.is_last_resort
             ? static_cast<double>(std::min(ensemble.outline().decays, longest_chunk)) *
-                  format_of(precision.accumulator).unit_roundoff
+                  format_of(precision.accumulator).unit_roundoff / 4
             : 0;
     for (Index i = 0; i < truth.size(); ++i) {
         double& variance = planes->variance[i];
