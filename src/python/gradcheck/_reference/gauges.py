@@ -75,9 +75,8 @@ def _real_errors(
             lambda one, seed=seed: one * (1 + nudge * arrays.normal_like(one, seed)),  # type: ignore[misc]
             operands,
         )
-        # A 16-bit operand's own rounding belongs to the step that made it.
-        if dtype != "fp32":
-            near = _on(arrays, lambda *same: same, lambda x: arrays.cast(x, dtype), near)
+        # An operand's own rounding belongs to the step that made it.
+        near = _on(arrays, lambda *same: same, lambda x: arrays.cast(x, dtype), near)
         # It may lack the dtype, or refuse operands that were nudged.
         with contextlib.suppress(Exception):
             wide, narrow = (
