@@ -103,9 +103,8 @@ std::vector<Result> check_by(const Method& method, const Case& spec, DType dtype
         if (method.further != nullptr && !fails_run(so_far, false) && !so_far.checker_error) {
             append(dossier.evidence, on_further_case(method, dossier, *device, options));
         }
-        for (const std::string& what :
-             method.left_out ? method.left_out() : std::vector<std::string>()) {
-            dossier.evidence.push_back({Kind::omission, "", what});
+        if (method.more_evidence) {
+            append(dossier.evidence, method.more_evidence(dossier));
         }
         results.push_back(conclude(dossier));
     }

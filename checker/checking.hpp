@@ -1,6 +1,7 @@
 #pragma once
 
 #include "checker/oracle/oracle.hpp"
+#include "checker/verdict/conclude.hpp"
 
 #include <gradcheck/check.hpp>
 
@@ -15,8 +16,8 @@ struct Method {
     const Case* further = nullptr;
     /// Called if that case is the one that failed.
     std::function<void()> on_further_failure;
-    /// What the caller left out, once the device has run.
-    std::function<std::vector<std::string>()> left_out;
+    /// What only the caller knows, such as what it left out, once the device has run.
+    std::function<Record(const Dossier&)> more_evidence;
 };
 
 std::vector<Result> check_by(const Method& method, const Case& spec, DType dtype,

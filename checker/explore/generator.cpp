@@ -227,7 +227,7 @@ std::optional<Case> generate(const Source& source, const Attempt& attempt) {
         }
         const CaseBuilder built(source, attempt, with_the_rest(aimed, most, rng));
         const std::optional<Call> call = try_resolve(built.spec(), attempt.dtype);
-        if (call && work_of(*call) <= most_work(attempt.aim)) {
+        if (call && work_of(*call) - source.held_work <= most_work(attempt.aim)) {
             Case spec = built.spec();
             spec.dtypes = {attempt.dtype};
             const bool aimed_well = choose_operands(spec, *call, built.values(), attempt, rng);

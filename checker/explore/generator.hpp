@@ -12,11 +12,13 @@ struct Source {
     Case base; ///< What every case shares: the op or the graph, and any fixed attributes.
     Recipe recipe;
     std::vector<Input> fixed; ///< Inputs that stand for attributes, and so never vary.
+    double held_work = 0;     ///< Of inputs that keep their shapes, which no limit counts.
 };
 
 /// From the op's recipe, or else from what its ports and attributes suggest. Throws Error.
 Source source_for(const std::string& op);
-Source source_like(const Case& example);
+/// An axis whose size is among `held` keeps it.
+Source source_like(const Case& example, const Shape& held = {});
 
 /// By port, what the op's recipe says of the values in its plainest case. Empty if it has none.
 std::map<std::string, Values> declared_values(const std::string& op);

@@ -106,12 +106,15 @@ std::set<std::string> attribute_inputs(const Case& example) {
     return names;
 }
 
-void vary(const Case& example, Sketch& sketch) {
+void vary(const Case& example, const Shape& held, Sketch& sketch) {
     std::map<std::string, Values> declared = declared_values(example.op);
     for (auto& [port, values] : declared) {
         values.score_axis.reset(); // It depends on attributes that the example may set otherwise.
     }
     std::map<Index, Index> sizes{{1, 1}};
+    for (const Index size : held) {
+        sizes[size] = size;
+    }
     for (const Input& input : example.inputs) {
         for (const TensorSpec& tensor : input.tensors) {
             Shape shape = tensor.shape;
@@ -147,13 +150,22 @@ Source source_for(const std::string& op) {
             recipe ? recipe : [found](Sketch& sketch) { guess(found->info(), sketch); }};
 }
 
-Source source_like(const Case& example) {
+Source source_like(const Case& example, const Shape& held) {
     const std::set<std::string> attributes = attribute_inputs(example);
     Case varying = example;
     varying.inputs.clear();
     std::vector<Input> fixed;
+    double held_work = 0;
+    const auto is_held = [&](Index size) {
+        return size == 1 || std::ranges::count(held, size) > 0;
+    };
     for (const Input& input : example.inputs) {
         (attributes.contains(input.name) ? fixed : varying.inputs).push_back(input);
+        for (const TensorSpec& tensor : input.tensors) {
+            if (!held.empty() && std::ranges::all_of(tensor.shape, is_held)) {
+                held_work += static_cast<double>(element_count(tensor.shape));
+            }
+        }
     }
     return {{.id = example.id,
              .op = example.op,
@@ -165,8 +177,9 @@ Source source_like(const Case& example) {
              .tolerance = example.tolerance,
              .output_dtypes = example.output_dtypes,
              .outputs = example.outputs},
-            [varying](Sketch& sketch) { vary(varying, sketch); },
-            fixed};
+            [varying, held](Sketch& sketch) { vary(varying, held, sketch); },
+            fixed,
+            held_work};
 }
 
 } // namespace gradcheck::exploring

@@ -43,6 +43,9 @@ Call with_outputs_from(Device& device, const Case& spec, Call call) {
     for (const auto& given : spec.output_dtypes) {
         require_output("output_dtypes", given.first);
     }
+    if (auto* extra = dynamic_cast<ExtraOutputs*>(&device)) {
+        std::ranges::move(extra->extra_outputs(), std::back_inserter(call.outputs));
+    }
     return call;
 }
 

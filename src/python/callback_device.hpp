@@ -42,7 +42,7 @@ Json json_of(const Tensors& tensors);
 Json json_of(const Frame& frame);
 
 /// A device whose methods are in Python.
-class CallbackDevice final : public Device, public References {
+class CallbackDevice : public Device, public References {
   public:
     explicit CallbackDevice(Callback callback);
 

@@ -97,6 +97,7 @@ def test_several_inputs_and_outputs(dtype, reference):
     inputs = (torch.randn(5, 6).to(dtype), torch.randn(7, 6).to(dtype).T, torch.arange(5), 0.5)
     result = gradcheck.check(block, inputs, reference=reference, order=2)
     names = "y[0] y[1] grad.x grad.w grad2.x grad2.w jvp.y[0] jvp.y[1]".split()
+    names[2:2] = ["int_y"] if reference else []
     assert list(statuses(result)) == names
     for tensor in result.tensors:
         swamped = dtype.itemsize == 2 and re.search("too (large|coarse)", tensor.message)
@@ -257,7 +258,7 @@ def test_a_wrong_shape_is_named():
         ((torch.ones(2),), {"order": 3}, ValueError, "order"),
         ((torch.ones(2), 0), {"op": "tanh"}, TypeError, "attrs="),
         ((torch.arange(2),), {}, TypeError, "floating"),
-        ((torch.ones(2) * 1j,), {}, TypeError, "complex"),
+        ((torch.ones(2) * 1j,), {"op": "tanh"}, TypeError, "complex"),
         ((np.ones(2),), {}, TypeError, "ndarray"),
     ],
 )

@@ -128,7 +128,9 @@ class Planner {
             const std::size_t result = trace_.results[n];
             const bool of_input =
                 all[n].kind == Slot::Kind::grad || all[n].kind == Slot::Kind::grad2;
+            // Indices and flags do not vary, and are exact.
             const bool narrows = tier_ >= Tier::saved && is_wider(all[n].dtype, call_.dtype) &&
+                                 (of_[result].varies || of_[result].narrow) &&
                                  (latitude_.narrows_results || of_[result].is_product ||
                                   (autocast && of_[result].narrow) ||
                                   (of_input && operands[trace_.inputs[all[n].operand]]));

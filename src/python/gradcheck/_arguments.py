@@ -1,27 +1,57 @@
-"""The arguments of a function under `check`, as the named inputs of a case."""
+"""The arguments and parameters of a function under `check`, as the named inputs of a case."""
 
 from __future__ import annotations
 
+import contextlib
 import inspect
-from collections.abc import Callable, Sequence
+import itertools
+import math
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
-from . import _frameworks
-from ._calls import FLOATING, Layout, allocate, contiguous_strides
+from . import _frameworks, _trees
+from ._calls import FLOATING
 from ._frameworks import Framework, Tensor
+from ._modules import Module, module_of, require_same_parameters
+from ._records import Record
+from ._trees import Key, Path
+
+#: An op's inputs: the name of each, and whether it is a list.
+Ports = Sequence[tuple[str, bool]]
+
+_POSITIONAL, _KEYWORDS = Key(0), Key(1)
+#: The largest sparse operand of which the reference gets a dense copy.
+_MOST_DENSE_ELEMENTS = 2**24
 
 
 @dataclass
-class Argument:
-    """One of the function's arguments that holds tensors."""
+class Input:
+    """One tensor that the library holds. A complex one is real there, with a last axis of 2."""
 
     name: str
-    #: Where it stands among the arguments; a list that is spread over several starts there.
-    position: int
+    given: Tensor
+    record: Record
+    #: The argument that holds it, by position or keyword. None for the function's own parameter.
+    argument: int | str | None
+    #: Its place in the pair of positional and keyword arguments. None for any module's parameter.
+    path: Path | None
+    #: The name of the flat list of tensors that it is in, if any.
+    list_name: str | None = None
+
+    @property
+    def is_floating(self) -> bool:
+        return self.record.dtype in FLOATING
+
+
+class Bound(NamedTuple):
+    """A function, ready to be called."""
+
+    function: Callable[..., Any]
+    positional: list[Any]
+    keywords: dict[str, Any]
+    #: By input, what it was given.
     tensors: list[Tensor]
-    is_list: bool = False
-    spread: bool = False
 
 
 def _parameter_names(function: Callable[..., Any], count: int) -> list[str]:
@@ -40,112 +70,241 @@ def _parameter_names(function: Callable[..., Any], count: int) -> list[str]:
     return ["x"] if count == 1 else [f"x{position}" for position in range(count)]
 
 
-def _memory(shape: Sequence[int], strides: Sequence[int]) -> str | list[int]:
-    """The nearest layout that a spec can name."""
-    sized = [axis for axis, size in enumerate(shape) if size > 1]
-    if all(strides[axis] == contiguous_strides(shape)[axis] for axis in sized) or 0 in shape:
-        return "contiguous"
-    if sized[0] == 0 and strides[0] == 0:
-        return "broadcast"
-    axes = sorted(range(len(shape)), key=lambda axis: -strides[axis])
-    dense = contiguous_strides([shape[axis] for axis in axes])
-    if all(strides[axis] == step for axis, step in zip(axes, dense, strict=False) if axis in sized):
-        return axes
-    return "strided"
-
-
 class Arguments:
     """Takes the caller's arguments apart into tensors, and puts others together in their place."""
 
     def __init__(
         self,
         function: Callable[..., Any],
+        reference: Callable[..., Any] | None,
         inputs: Any,
-        ports: Sequence[tuple[str, bool]] | None,
+        kwargs: Mapping[str, Any],
+        ports: Ports | None,
     ) -> None:
-        self._given = list(inputs) if isinstance(inputs, (tuple, list)) else [inputs]
-        self.framework: Framework = _frameworks.of(self._given)
-        names = _parameter_names(function, len(self._given))
-        self.named = self._by_port(ports) if ports is not None else self._by_parameter(names)
-        self.tensors = [tensor for argument in self.named for tensor in argument.tensors]
-        self.dtypes = [self.framework.dtype_of(tensor) for tensor in self.tensors]
-        self.layouts: list[Layout] = [self.framework.layout_of(one) for one in self.tensors]
-        if not any(dtype in FLOATING for dtype in self.dtypes):
+        self.function, self.reference, self._ports = function, reference, ports
+        positional = list(inputs) if isinstance(inputs, (tuple, list)) else [inputs]
+        self.given = positional, dict(kwargs)
+        self.framework: Framework = _frameworks.of(self.given, function)
+        self.inputs: list[Input] = []
+        #: By path, the sparse operands: each one's name, the caller's, a copy and a dense copy.
+        self.sparse: dict[Path, tuple[str, Tensor, Tensor, Tensor]] = {}
+        #: With each module, which input each of its parameters is.
+        self._modules: list[tuple[Module, dict[str, int]]] = []
+        #: Each random generator among the arguments, with its state.
+        self._generators = [
+            (one, one.get_state())
+            for one in _trees.leaves(self.given)
+            if self.framework.is_generator(one)
+        ]
+        self._own = module_of(self.framework, function)
+        self._of_reference = module_of(self.framework, reference)
+        if self._own and self._of_reference:
+            require_same_parameters(self._own, self._of_reference)
+        modules = self._add_arguments()
+        for name, argument, module in modules:
+            self._modules.append((module, self._add_parameters(name, argument, module)))
+        self._first_own = len(self.inputs)
+        self._own_inputs = self._add_parameters("", None, self._own) if self._own else {}
+        if ports is not None:
+            self._sort_by_port([name for name, _ in ports])
+        if not any(one.is_floating for one in self.inputs):
             raise TypeError("no input is a floating-point tensor")
-        self._owners: list[object] = []
 
-    def _argument(self, name: str, position: int) -> Argument | None:
-        value = self._given[position]
-        if self.framework.is_tensor(value):
-            return Argument(name, position, [value])
-        if isinstance(value, (list, tuple)) and value and all(map(self.framework.is_tensor, value)):
-            return Argument(name, position, list(value), is_list=True)
-        if any(map(self.framework.is_tensor, _frameworks.leaves(value))):
+    def _add(self, name: str, given: Tensor, *where: Any) -> None:
+        framework = self.framework
+        is_complex = framework.is_complex(given)
+        if is_complex and self._ports is not None:
+            raise TypeError(f"{name} is complex, but no op of the catalogue is; give reference=")
+        try:
+            record = Record(framework, framework.parts(given) if is_complex else given)
+        except TypeError as error:
+            raise TypeError(f"{name}: {error}") from None
+        while any(name in (one.name, one.list_name) for one in self.inputs):
+            name = f"kwargs.{name}" if where[1] else f"self.{name}"
+        self.inputs.append(Input(name, given, record, *where))
+
+    def _add_arguments(self) -> list[tuple[str, int | str, Module]]:
+        """Returns the modules among them."""
+        framework, ports = self.framework, self._ports
+        positional, keywords = self.given
+        if ports and len(ports) == 1 and ports[0][1] and all(map(framework.is_tensor, positional)):
+            for n, tensor in enumerate(positional):
+                self._add(f"{ports[0][0]}[{n}]", tensor, n, (_POSITIONAL, Key(n)), ports[0][0])
+            return []
+        names = _parameter_names(self.function, len(positional))
+        if ports is not None:
+            names = self._names_in_op([name for name, _ in ports])
+        modules: list[tuple[str, Any, Module]] = []
+        for name, argument, value, root in (
+            *((names[n], n, one, (_POSITIONAL, Key(n))) for n, one in enumerate(positional)),
+            *((key, key, one, (_KEYWORDS, Key(key, True))) for key, one in keywords.items()),
+        ):
+            is_list = self._is_flat_list(value)
+            for n, (path, leaf) in enumerate(_trees.walk(value)):
+                own = f"{name}[{n}]" if is_list else _trees.spelled(name, path)
+                if framework.is_module(leaf) and (module := module_of(framework, leaf)):
+                    modules.append((own, argument, module))
+                elif framework.is_tensor(leaf) and framework.is_sparse(leaf):
+                    copy = leaf.detach().clone()
+                    fits = self.reference and math.prod(leaf.shape) <= _MOST_DENSE_ELEMENTS
+                    self.sparse[root + path] = own, leaf, copy, copy.to_dense() if fits else copy
+                elif self._is_input(leaf):
+                    self._add(own, leaf, argument, root + path, name if is_list else None)
+        return modules
+
+    def _is_input(self, value: Any) -> bool:
+        framework = self.framework
+        if not framework.is_tensor(value) or framework.is_sparse(value):
+            return False
+        return not framework.is_key(value)
+
+    def _is_flat_list(self, value: Any) -> bool:
+        return isinstance(value, (list, tuple)) and bool(value) and all(map(self._is_input, value))
+
+    def _names_in_op(self, ports: list[str]) -> list[str]:
+        positional = self.given[0]
+        if len(positional) > len(ports):
             raise TypeError(
-                f"argument {position} hides tensors in a {type(value).__name__}; pass each tensor "
-                "alone or in a flat list of tensors"
-            )
-        return None
-
-    def _by_parameter(self, names: Sequence[str]) -> list[Argument]:
-        found = (self._argument(names[i], i) for i in range(len(self._given)))
-        return [argument for argument in found if argument]
-
-    def _by_port(self, ports: Sequence[tuple[str, bool]]) -> list[Argument]:
-        if len(ports) == 1 and ports[0][1] and all(map(self.framework.is_tensor, self._given)):
-            return [Argument(ports[0][0], 0, self._given, is_list=True, spread=True)]
-        names = [name for name, _ in ports]
-        if len(self._given) > len(names):
-            raise TypeError(
-                f"{len(self._given)} inputs were given, but the op takes {', '.join(names)}; "
+                f"{len(positional)} inputs were given, but the op takes {', '.join(ports)}; "
                 "its attributes go in attrs="
             )
-        named = self._by_parameter(names)
-        if len(named) < sum(value is not None for value in self._given):
-            raise TypeError("with op=, each input must be a tensor, a list of tensors or None")
-        return named
+        for port, value in zip(ports, positional, strict=False):
+            if not (value is None or self._is_input(value) or self._is_flat_list(value)):
+                raise TypeError(
+                    f"{port}: with op=, each input must be a tensor, a list of tensors or None; "
+                    "for anything else give reference="
+                )
+        return ports
 
-    def name_of(self, selector: Any) -> str:
-        """An input's name, given that, its position or the tensor itself."""
-        if isinstance(selector, str):
-            return selector
-        for argument in self.named:
-            for i, tensor in enumerate(argument.tensors):
-                position = argument.position + (i if argument.spread else 0)
-                if tensor is selector or (isinstance(selector, int) and selector == position):
-                    whole = not argument.is_list or not (argument.spread or tensor is selector)
-                    return argument.name if whole else f"{argument.name}[{i}]"
-        raise ValueError(f"wrt: {selector!r} is not a tensor among the inputs")
+    def _add_parameters(
+        self, prefix: str, argument: int | str | None, module: Module
+    ) -> dict[str, int]:
+        found = {}
+        # An op of the catalogue takes only those that are named as its other inputs are.
+        free = {name for name, _ in self._ports or ()} - {one.name for one in self.inputs}
+        known = {id(one.given): n for n, one in enumerate(self.inputs) if one.path is None}
+        for key, tensor in module.parameters.items():
+            name = f"{prefix}.{key}" if prefix else key
+            if self._ports is not None and name not in free:
+                continue
+            # In JAX, one array in two places is still two parameters.
+            if id(tensor) not in known or self.framework.name == "jax":
+                known[id(tensor)] = len(self.inputs)
+                self._add(name, tensor, argument, None)
+            found[key] = known[id(tensor)]
+        return found
 
-    def replaced(self, tensors: Sequence[Tensor]) -> list[Any]:
-        """The caller's arguments, with these tensors in place of the caller's."""
-        values = list(self._given)
-        remaining = iter(tensors)
-        for argument in self.named:
-            taken = [next(remaining) for _ in argument.tensors]
-            if argument.spread:
-                return taken
-            kind = list if isinstance(values[argument.position], list) else tuple
-            values[argument.position] = kind(taken) if argument.is_list else taken[0]
-        return values
+    def _sort_by_port(self, ports: list[str]) -> None:
+        def rank(one: Input) -> int:
+            port = one.list_name or one.name
+            return ports.index(port) if port in ports else len(ports)
+
+        before = [id(one) for one in self.inputs]
+        self.inputs.sort(key=rank)
+        after = [id(one) for one in self.inputs]
+        self._own_inputs = {key: after.index(before[n]) for key, n in self._own_inputs.items()}
+
+    def parameters_for_plain_reference(self) -> list[int]:
+        """The function's own, if the reference is no module and so is not handed them."""
+        is_plain = self.reference is not None and self._of_reference is None
+        return list(range(self._first_own, len(self.inputs))) if is_plain else []
+
+    def leave_own_parameters(self) -> list[Input]:
+        """Returns them, as they are inputs no longer."""
+        left = self.inputs[self._first_own :]
+        del self.inputs[self._first_own :]
+        self._own_inputs = {}
+        return left
+
+    def select(self, selector: Any, option: str) -> list[int]:
+        """The inputs that a name, a position or a tensor stands for, or that it holds."""
+
+        def matches(name: str, given: Tensor, argument: Any) -> bool:
+            if isinstance(selector, str):
+                return name == selector or name.startswith((f"{selector}.", f"{selector}["))
+            return given is selector or (isinstance(selector, int) and selector == argument)
+
+        inputs = enumerate(self.inputs)
+        found = [n for n, one in inputs if matches(one.name, one.given, one.argument)]
+        for path, (name, given, *_) in self.sparse.items():
+            if not found and matches(name, given, path[1].value):
+                raise TypeError(
+                    f"{option}: {name} is sparse, and only passes through; make its values an "
+                    "input, and build it from them inside the function"
+                )
+        if not found and not isinstance(selector, str):
+            raise ValueError(f"{option}: {selector!r} is not a tensor among the inputs")
+        # One tensor may be given twice, and then stands for the first.
+        return found[:1] if self.framework.is_tensor(selector) else found
 
     def records(self) -> list[dict[str, Any]]:
-        """Copies of the tensors for the library, which last as long as this object."""
+        """For the library. They point into this object."""
+        groups = itertools.groupby(
+            self.inputs, lambda one: (one.list_name, one.list_name or one.name)
+        )
         return [
-            {
-                "name": argument.name,
-                "is_list": argument.is_list,
-                "tensors": [self._record(tensor) for tensor in argument.tensors],
-            }
-            for argument in self.named
+            {"name": name, "is_list": bool(listed), "tensors": [one.record.json() for one in group]}
+            for (listed, name), group in groups
         ]
 
-    def _record(self, tensor: Tensor) -> dict[str, Any]:
-        dtype = self.framework.dtype_of(tensor)
-        if dtype not in (*FLOATING, "int32", "bool"):
-            dtype = "int64"
-        buffer, owner = allocate(dtype, tensor.shape)
-        self._owners.append(owner)
-        self.framework.store(tensor, buffer)
-        strides = self.framework.layout_of(tensor).strides
-        return {"buffer": buffer, "memory": _memory(buffer.shape, strides)}
+    def bind(
+        self, tensors: Sequence[Tensor], of_reference: bool, writable: Collection[int], dense: bool
+    ) -> Bound:
+        """The function or its reference, with these tensors of the library's for the caller's."""
+        framework = self.framework
+        own, dtypes = [], {}
+        for n, (tensor, one) in enumerate(zip(tensors, self.inputs, strict=False)):
+            if n in writable:
+                tensor = framework.copy(tensor) if of_reference else framework.writable(tensor)
+            if not one.is_floating:
+                tensor = framework.cast(tensor, one.given.dtype)
+            elif framework.is_complex(one.given):
+                tensor = framework.from_parts(tensor, one.given)
+            dtypes[one.given.dtype] = tensor.dtype
+            own.append(tensor)
+
+        def copy(buffer: Tensor) -> Tensor:
+            """A run in a wider dtype widens the buffers with the inputs."""
+            return framework.cast(framework.copy(buffer), dtypes.get(buffer.dtype, buffer.dtype))
+
+        self.restore()
+        for module, inputs in self._modules:
+            module.bind({key: own[n] for key, n in inputs.items()}, copy)
+        parameters = {key: own[n] for key, n in self._own_inputs.items()}
+        # A plain reference may read the parameters from the function's module.
+        function = self._own.bind(parameters, copy) if self._own else self.function
+        if of_reference and (module_too := self._of_reference):
+            for key, buffer in self._own.state.items() if self._own else ():
+                if key in module_too.state and module_too.state[key].shape == buffer.shape:
+                    parameters[key] = buffer
+            function = module_too.bind(parameters, copy)
+        elif of_reference:
+            function = self.reference
+        others = {one.path: own[n] for n, one in enumerate(self.inputs) if one.path}
+        others |= {path: copies[-1 if dense else -2] for path, copies in self.sparse.items()}
+        positional, keywords = _trees.replaced(self.given, others)
+        return Bound(function, positional, keywords, own)
+
+    def final_value(self, bound: Bound, position: int) -> Tensor:
+        """Of an input, after the call: what its container holds by then."""
+        path = self.inputs[position].path
+        held = dict(_trees.walk((bound.positional, bound.keywords)))
+        value = held.get(path) if path else None
+        return value if self.framework.is_tensor(value) else bound.tensors[position]
+
+    def restore(self) -> None:
+        """Puts every module and generator back as it was found."""
+        for generator, state in self._generators:
+            generator.set_state(state)
+        for module in (self._of_reference, self._own, *(one for one, _ in self._modules)):
+            if module:
+                module.restore()
+
+    @contextlib.contextmanager
+    def lent(self) -> Iterator[None]:
+        """One check's turn with the framework and the modules."""
+        with _frameworks.borrowed(self.framework):
+            try:
+                yield
+            finally:
+                self.restore()

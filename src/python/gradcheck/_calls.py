@@ -45,6 +45,8 @@ class Layout(NamedTuple):
 
     strides: Sequence[int]
     offset: int = 0
+    #: The fewest elements to allocate.
+    room: int = 0
 
 
 def extent(shape: Sequence[int], strides: Sequence[int]) -> int:

@@ -3,42 +3,95 @@
 from __future__ import annotations
 
 import contextlib
+import json
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from . import _frameworks, _native
-from ._arguments import Arguments
 from ._calls import FLOATING, WORKING, Buffer, Call, Frame
+from ._conditions import Condition, Conditions
 from ._frameworks import Tensor
 from ._native import Crash, Unsupported
 from ._reference.recordings import Reference
 from ._server import Kernel, Server
+from ._subject import StartAgain, Subject
 
-
-class _OtherDtypes(BaseException):
-    """The function's results are not in the dtypes that the call assumed."""
+_BYPASSED = (
+    "the function ignores this argument and uses the caller's own tensor, which the check can "
+    "neither vary nor differentiate: use the argument, or pass the module itself"
+)
 
 
 class CallersKernel(Kernel):
     """Gives the function tensors with the strides of the caller's own, where the caller's are."""
 
     server: FunctionServer
+    _has_run_backward = False
 
     def load_input(self, position: int, buffer: Buffer) -> Tensor:
-        arguments = self.server.arguments
-        place = self.framework.place_of(arguments.tensors[position])
-        return self.framework.load(buffer, place, arguments.layouts[position])
+        return self.server.subject.load_input(position, buffer)
+
+    def load_upstream(self, buffers: Sequence[Buffer | None]) -> list[Tensor]:
+        condition, given = self.server.condition, self.server.subject.upstream
+        tensors = []
+        for n, buffer in enumerate(buffers):
+            if buffer:
+                own = given[n] if n < len(given) else None
+                layout = own.layout if own else buffer.layout()
+                if condition and condition.layout:
+                    layout = condition.layout(buffer.shape)
+                tensors.append(self.framework.load(buffer, self.place, layout))
+        return tensors
+
+    def write_back_inputs(self, frame: Frame) -> None:
+        kept = [n for n in range(len(self.inputs)) if n not in self.server.subject.mutated]
+        for n in kept:
+            self._write_back_as(self.call.inputs[n].name, [self.inputs[n]], [frame.inputs[n]])
+
+    def write_back_upstream(
+        self, tensors: Sequence[Tensor], buffers: Sequence[Buffer | None]
+    ) -> None:
+        if not self.server.subject.mutates_upstream:
+            self._write_back_as("grad_outputs", tensors, buffers)
+
+    def _write_back_as(
+        self, name: str, tensors: Sequence[Tensor], buffers: Sequence[Buffer | None]
+    ) -> None:
+        """The library reports only a pass's first write, but `mutates=` must name them all."""
+        if self.framework.mutable:
+            before = [bytes(one.memory()) for one in buffers if one]
+            self._write_back(tensors, buffers)
+            if [bytes(one.memory()) for one in buffers if one] != before:
+                self.server.written[name] = None
+
+    def start(self, inputs: Sequence[Buffer | None]) -> Sequence[Tensor]:
+        if not self.server.subject.catalogued:
+            self.server.subject.rewind()
+        self._has_run_backward = False
+        return super().start(inputs)
+
+    def _backward(self, order: int, frame: Frame) -> list[int]:
+        server = self.server
+        if self._has_run_backward and server.subject.spends_graph():
+            self.start(frame.inputs)
+        self._has_run_backward = True
+        if server.condition and server.condition.repeats:
+            self.autograd.backward(self.load_upstream(frame.grad_outputs))
+        left_out = super()._backward(order, frame)
+        if order == 1 and server.conditions is None:
+            server.saw_first_backward(self.call, frame)
+        return left_out
 
     def run(self, order: int, frame: Frame) -> list[int]:
         server = self.server
-        if order == 0 and not server.catalogued:
-            # Dropout and the like then draw the same in every run.
-            _frameworks.restore_random(self.framework, server.random_state)
         try:
             left_out = super().run(order, frame)
         except (Unsupported, Crash):
             raise
         except Exception as error:
+            if order == 1 and server.subject.keeps_graph and "donated buffers" in str(error):
+                server.subject.keeps_graph = False  # Compiled code that frees what it saved.
+                raise StartAgain from None
             if order == 2 and self.framework.refuses(error):
                 reason = f"it cannot be differentiated twice: {_frameworks.summary(error)}"
                 raise Unsupported(reason) from error
@@ -64,36 +117,31 @@ class FunctionServer(Server):
     #: The first data that the reference gets is the caller's own.
     shows_errors = True
 
-    def __init__(
-        self,
-        function: Callable[..., Any],
-        reference: Callable[..., Any] | None,
-        arguments: Arguments,
-        op: str,
-        catalogued: bool,
-    ) -> None:
+    def __init__(self, subject: Subject) -> None:
         super().__init__()
-        self.function = function
-        self.arguments = arguments
-        self.framework = arguments.framework
-        self.op = op
-        self.reference = reference
-        self.catalogued = catalogued
-        self.probes = not catalogued and reference is None
+        self.subject = subject
+        self.framework = subject.framework
+        self.probes = not subject.catalogued and subject.arguments.reference is None
         self._reference_has_run = False
         self.passes_done: set[int] = set()
-        self.random_state = _frameworks.random_state(self.framework)
-        self.shapes: list[list[int]] = []
-        #: The dtypes of its results, once it has run.
+        #: The shape and the dtype of each result, as the last trial gave them.
+        self.results: list[tuple[list[int], str]] = []
+        #: The dtypes of its outputs, once it has run.
         self.returned: list[str] | None = None
-        self._left_out: dict[str, None] = {}
+        #: The runs that are made unasked, once a backward has run; and the one that is imposed.
+        self.conditions: Conditions | None = None
+        self.condition: Condition | None = None
+        #: What it has overwritten without leave, as `mutates=` would name it.
+        self.written: dict[str, None] = {}
+        self._has_surveyed = False
+        self._without_gradient: list[int] = []
+        self._remarks: dict[str, str] = {}
 
     def info(self) -> dict[str, Any]:
-        name = self.framework.name
         return {
-            "name": name,
+            "name": self.framework.name,
             "description": self.framework.version,
-            "ops": [self.op],
+            "ops": [self.subject.op],
             "policy": None,
         }
 
@@ -101,57 +149,55 @@ class FunctionServer(Server):
         return {"order": 2, "reason": "", "strides": False, "mixed": True}
 
     def output_shapes(self, call: dict[str, Any]) -> list[list[int]]:
-        return self.shapes
+        return [shape for shape, _ in self.results[: len(self.subject.outputs.paths)]]
 
-    def left_out(self) -> list[str]:
-        """What the function returned that nothing judged."""
-        return list(self._left_out)
+    def extra_outputs(self) -> list[dict[str, Any]]:
+        extra = self.results[len(self.subject.outputs.paths) :]
+        pairs = zip(self.subject.extra_names(), extra, strict=False)
+        return [{"name": name, "shape": shape, "dtype": dtype} for name, (shape, dtype) in pairs]
 
-    def outputs(
-        self, function: Callable[..., Any], tensors: Sequence[Tensor], call: Call
-    ) -> list[Tensor]:
-        """The results of the function or its reference. An integer input takes the caller's dtype."""
-        framework = self.framework
-        tensors = [
-            tensor if dtype in FLOATING else framework.cast(tensor, given.dtype)
-            for tensor, given, dtype in zip(
-                tensors, self.arguments.tensors, self.arguments.dtypes, strict=False
-            )
+    def note_results(self, results: Sequence[Tensor]) -> None:
+        self.results = [(list(one.shape), self.framework.dtype_of(one)) for one in results]
+
+    def saw_first_backward(self, call: Call, frame: Frame) -> None:
+        self.conditions = Conditions(self.subject, self.kernel_for(call), frame.grad_outputs)
+        self._without_gradient = [
+            n for n, grad in enumerate(frame.grads) if grad and not any(bytes(grad.memory()))
         ]
-        returned = _frameworks.leaves(function(*self.arguments.replaced(tensors)))
-        judged: list[Tensor] = []
-        for position, value in enumerate(returned):
-            if isinstance(value, float):
-                self._left_out[f"output {position} (it is not a tensor)"] = None
-            if not framework.is_tensor(value):
-                continue
-            if self.catalogued and len(judged) == len(call.outputs):
-                self._left_out[f"output {position} ({self.op} has no such output)"] = None
-            elif not self.catalogued and framework.dtype_of(value) not in FLOATING:
-                self._left_out[f"output {position} (it is not floating-point)"] = None
-            else:
-                judged.append(value)
-        return judged
 
-    def try_out(self, records: Sequence[dict[str, Any]]) -> None:
-        """Runs the function on copies of the caller's tensors, to learn what it returns."""
-        widest = "fp64" if "fp64" in self.arguments.dtypes else "fp32"
-        call = Call(self.op, widest, 0, {}, [], [], [], 0)
-        kernel = self.kernel_for(call)
-        buffers = [tensor["buffer"] for record in records for tensor in record["tensors"]]
-        with self.framework.working_on(call):
-            inputs = [kernel.load_input(i, buffer) for i, buffer in enumerate(buffers)]
-            outputs = self._under_test(call)(inputs)
-        if not outputs:
-            raise TypeError("the function returns no floating-point tensor")
-        self.shapes = [list(output.shape) for output in outputs]
+    def suspect_conditions(self) -> list[dict[str, Any]]:
+        return [one.json() for one in self.conditions.suspects()] if self.conditions else []
+
+    def impose(self, kind: str | None) -> None:
+        self.condition = Condition.named(kind) if kind else None
+
+    def bypassed(self) -> list[str]:
+        return self.subject.bypassed(self._without_gradient)
+
+    def findings(self) -> dict[str, Any]:
+        """For src/python/callers_evidence.cpp."""
+        doubted = [f"{kind}.{name}" for name in self.bypassed() for kind in ("grad", "grad2")]
+        diagnoses = dict.fromkeys(doubted, ("ignored_input", _BYPASSED))
+        for name in self.subject.stale_outputs:
+            words = "it repeats the result of an earlier call on other data, as if that were cached"
+            diagnoses[name] = "cached_result", words
+        return {
+            "left_out": self.subject.left_out(),
+            "doubts": dict.fromkeys(doubted, _BYPASSED),
+            "diagnoses": diagnoses,
+            "remarks": self._remarks,
+            "written": json.dumps(list(self.written)),
+        }
 
     def kernel_for(self, call: Call) -> Kernel:
         autograd = self.framework.autograd(self._under_test(call), call)
-        return self._kernel(call, autograd)
+        autograd.keeps_graph = self.subject.keeps_graph
+        kernel = self.kernel_kind(self.framework, call, autograd, self.subject.place)
+        kernel.server = self
+        return kernel
 
     def reference_for(self, call: Call) -> Reference | None:
-        if (reference := self.reference) is None:
+        if self.subject.arguments.reference is None:
             return None
         kernel = self.kernel_for(call)
 
@@ -160,13 +206,21 @@ class FunctionServer(Server):
                 return self.framework.load(buffer, kernel.place, buffer.layout())
             return kernel.load_input(position, buffer)
 
-        return Reference(
-            self.framework,
-            lambda tensors: self.outputs(reference, tensors, call),
-            load,
-            lambda: _frameworks.restore_random(self.framework, self.random_state),
-            raises=self.shows_errors and not self._reference_has_run,
-        )
+        def function(tensors: Sequence[Tensor]) -> list[Tensor]:
+            results = self.subject.results(tensors, call, of_reference=True)
+            inputs = zip(tensors, self.subject.arguments.inputs, strict=True)
+            if all(
+                self.framework.dtype_of(x) == y.record.dtype for x, y in inputs if y.is_floating
+            ):
+                for result, own in zip(results, call.outputs, strict=False):
+                    if (dtype := self.framework.dtype_of(result)) != own.dtype:
+                        self._remarks[own.name] = (
+                            f"it is {own.dtype}, but the reference's is {dtype}"
+                        )
+            return results
+
+        raises = self.shows_errors and not self._reference_has_run
+        return Reference(self.framework, function, load, self.subject.rewind, raises)
 
     def record(self, call: dict[str, Any], lists: list[list[Any]]) -> dict[str, Any]:
         reply = super().record(call, lists)
@@ -175,51 +229,46 @@ class FunctionServer(Server):
 
     def _under_test(self, call: Call) -> Callable[[Sequence[Tensor]], list[Tensor]]:
         def function(tensors: Sequence[Tensor]) -> list[Tensor]:
-            outputs = self.outputs(self.function, tensors, call)
+            outputs = self.subject.results(tensors, call, of_reference=False)
             if self.returned is None:
                 self.returned = [self.framework.dtype_of(output) for output in outputs]
                 assumed = zip(self.returned, call.outputs, strict=False)
                 if any(dtype in FLOATING and dtype != one.dtype for dtype, one in assumed):
-                    raise _OtherDtypes
+                    raise StartAgain
+            if call.order > 0 and not self._has_surveyed:
+                self._has_surveyed = True
+                self.subject.survey(tensors, outputs)
             return outputs
 
         return function
 
-    def _kernel(self, call: Call, autograd: _frameworks.Autograd) -> Kernel:
-        inputs = zip(self.arguments.tensors, self.arguments.dtypes, strict=True)
-        floating = next(tensor for tensor, dtype in inputs if dtype in FLOATING)
-        kernel = self.kernel_kind(self.framework, call, autograd, self.framework.place_of(floating))
-        kernel.server = self
-        return kernel
-
-
-def ask(
-    command: str,
-    request: dict[str, Any],
-    arguments: Arguments,
-    function: Callable[..., Any],
-    reference: Callable[..., Any] | None,
-    catalogued: bool,
-    kind: type[FunctionServer] = FunctionServer,
-) -> Any:
-    """Runs a command on the function and its reference, with a server of this kind.
-
-    It completes the request with the working dtype and those of the outputs.
-    """
-    with _frameworks.borrowed(arguments.framework):
-        device = kind(function, reference, arguments, request["op"], catalogued)
-        named = request["dtype"] or arguments.framework.autocast_dtype()
-
-        def attempt() -> Any:
-            returned = device.returned or []
-            shown = [dtype for dtype in (*arguments.dtypes, *returned) if dtype in WORKING]
-            request["dtype"] = named or max(shown, key=WORKING.index, default="fp32")
-            request["output_dtypes"] = returned
-            return _native.call(command, device, **request)
-
+    def ask(self, command: str, request: dict[str, Any]) -> Any:
+        """Runs a command of the library's, once the request has what only a run can show."""
+        subject = self.subject
+        named = request["dtype"] or self.framework.autocast_dtype()
         # The first call of an op of the catalogue is judged, unless it shows other dtypes.
-        if not catalogued:
-            device.try_out(request["inputs"])
-        with contextlib.suppress(_OtherDtypes):
-            return attempt()
-        return attempt()
+        if not subject.catalogued:
+            self.note_results(subject.try_out())
+            if not self.results:
+                raise TypeError(
+                    "the function returns no floating-point tensor; an integer output, or an input "
+                    "that mutates= names, is judged only by a reference= that has it too"
+                )
+            self.returned = [dtype for _, dtype in self.results[: len(subject.outputs.paths)]]
+            if not self.returned and request["order"] > 0:
+                request["order"] = 0
+                subject.leave_out("derivatives (the function returns no floating-point tensor)")
+        subject.take_upstream([shape for shape, _ in self.results])
+        request["grad_outputs"] = [one and one.json() for one in subject.upstream]
+        keys = subject.outputs.keys().items()
+        notes = [f"{name} is the output {key}" for name, key in keys]
+        usual = [] if request["name"] == request["id"] else [request["id"]]
+        request["description"] = "; ".join([*usual, *notes])
+        while True:
+            self.condition = None
+            given = (one.record.dtype for one in subject.arguments.inputs)
+            shown = [dtype for dtype in (*given, *(self.returned or ())) if dtype in WORKING]
+            request["dtype"] = named or max(shown, key=WORKING.index, default="fp32")
+            request["output_dtypes"] = self.returned or []
+            with contextlib.suppress(StartAgain):  # Each cause is raised once at most.
+                return _native.call(command, self, **request)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -64,14 +65,27 @@ def _tensor_result(record: dict[str, Any]) -> TensorResult:
     )
 
 
+def _with_keys(text: str, keys: Mapping[str, str]) -> str:
+    """Puts each output's key beside its name, on the line of its verdict."""
+
+    def labelled(line: re.Match[str]) -> str:
+        return f'{line[0]} "{keys[line[1]]}"' if line[1] in keys else line[0]
+
+    return re.sub(r"^  (?:jvp\.)?([\w\[\]]+)(?=:| \()", labelled, text, flags=re.MULTILINE)
+
+
 class Result:
     """The verdict on a function. It is true if it is `ok`, and prints as a short report."""
 
-    def __init__(self, answer: dict[str, Any], spec: Callable[[], str]) -> None:
-        self._text: str = answer["text"]
+    def __init__(
+        self, answer: dict[str, Any], spec: Callable[[], str], keys: Mapping[str, str]
+    ) -> None:
+        self._text = _with_keys(answer["text"], keys)
         self._report: str = answer["report"]
         self._spec = spec
         record = json.loads(self._report)["results"][0]
+        #: Its id in reports.
+        self.name: str = record["case"]
         #: Every tensor that was asked for was judged and passed, as `--strict` requires.
         self.ok: bool = answer["ok"]
         #: "pass", "fail", "crash", "inconclusive" or "unsupported".

@@ -25,19 +25,32 @@ class Kernel:
     def load_input(self, position: int, buffer: Buffer) -> Tensor:
         return self.framework.load(buffer, self.place, buffer.layout())
 
+    def load_upstream(self, buffers: Sequence[Buffer | None]) -> list[Tensor]:
+        return self._load(buffers)
+
+    def write_back_inputs(self, frame: Frame) -> None:
+        self._write_back(self.inputs, frame.inputs)
+
+    def write_back_upstream(
+        self, tensors: Sequence[Tensor], buffers: Sequence[Buffer | None]
+    ) -> None:
+        self._write_back(tensors, buffers)
+
     def run(self, order: int, frame: Frame) -> list[int]:
         """Returns the positions of the outputs that the function leaves out."""
         with self.framework.working_on(self.call):
             left_out = self._forward(frame) if order == 0 else self._backward(order, frame)
             # The library notices inputs that changed by looking at its own copies.
-            self._write_back(self.inputs, frame.inputs)
+            self.write_back_inputs(frame)
         return left_out
 
+    def start(self, inputs: Sequence[Buffer | None]) -> Sequence[Tensor]:
+        """Runs the forward, and stores nothing."""
+        self.inputs = [self.load_input(i, buffer) for i, buffer in enumerate(inputs) if buffer]
+        return self.autograd.forward(self.inputs)
+
     def _forward(self, frame: Frame) -> list[int]:
-        self.inputs = [
-            self.load_input(i, buffer) for i, buffer in enumerate(frame.inputs) if buffer
-        ]
-        outputs = self.autograd.forward(self.inputs)
+        outputs = self.start(frame.inputs)
         wanted = self.call.outputs
         required = sum(operand.is_data for operand in wanted)
         if not required <= len(outputs) <= len(wanted):
@@ -47,7 +60,7 @@ class Kernel:
 
     def _backward(self, order: int, frame: Frame) -> list[int]:
         inputs = [operand.name for operand in self.call.inputs if operand.differentiated]
-        upstream = self._load(frame.grad_outputs)
+        upstream = self.load_upstream(frame.grad_outputs)
         if order == 1:
             self._store("grad.", self.autograd.backward(upstream), frame.grads, inputs)
         else:
@@ -56,8 +69,8 @@ class Kernel:
             outputs = [operand.name for operand in self.call.outputs if operand.differentiated]
             self._store("grad2.", grads2, frame.grads2, inputs)
             self._store("jvp.", jvps, frame.jvps, outputs)
-            self._write_back(directions, frame.directions)
-        self._write_back(upstream, frame.grad_outputs)
+            self.write_back_upstream(directions, frame.directions)
+        self.write_back_upstream(upstream, frame.grad_outputs)
         return []
 
     def _load(self, buffers: Sequence[Buffer | None]) -> list[Tensor]:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 
 import pytest
 
-from . import _frameworks, _native
+from . import _frameworks, _native, _test_run
 from ._calls import WORKING
 from ._device import Device, DeviceServer
 from ._policy import Policy, policy_json
@@ -61,6 +61,8 @@ def spec_tests(
             else contextlib.nullcontext()
         ):
             results = _native.call("run", server, suite=suite, position=case, **options)
+        for one in results:
+            _test_run.note(one["report"])
         failures = [one for one in results if one["failed"] or (strict and not one["ok"])]
         if failures:
             pytest.fail("".join(one["text"] for one in failures), pytrace=False)

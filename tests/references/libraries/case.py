@@ -9,6 +9,13 @@ import torch
 import torch.nn.functional as F
 
 DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
+# Their backward works in place, so a second one over the same graph is wrong.
+SPEND_WHAT_THEY_SAVE = {
+    *(f"liger.fused_linear_{loss}" for loss in ("cross_entropy", "jsd", "kl_div")),
+    "liger.swiglu",
+    "liger.geglu",
+    "fla.fused_linear_cross_entropy",
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,6 +38,7 @@ class Case:
 
     def check(self, dtype, seed=0):
         how = {"reference": self.reference, "wrt": self.wrt, "seed": seed}
+        how["mutates"] = ["saved"] if self.name in SPEND_WHAT_THEY_SAVE else None
         return gradcheck.check(self.kernel, self.inputs(dtype, seed), **how)
 
     def derivatives(self, function, inputs):

@@ -9,11 +9,12 @@ import random
 import sys
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, TypeAlias
 
 from .._calls import FRAMEWORK_NAMES, Buffer, Call, Layout
 from .._reference.trace import Trace
+from .._trees import leaves as leaves
 
 Tensor: TypeAlias = Any
 #: From all of a call's inputs to its outputs.
@@ -32,6 +33,8 @@ class Autograd(ABC):
     def __init__(self, function: Function, call: Call) -> None:
         self.function = function
         self.call = call
+        #: Whether the backward must leave the graph fit for another.
+        self.keeps_graph = True
         self.wrt = [i for i, operand in enumerate(call.inputs) if operand.differentiated]
         self.weighted = [i for i, operand in enumerate(call.outputs) if operand.differentiated]
 
@@ -96,6 +99,70 @@ class Framework(ABC):
     def record(self, function: Function, call: Call, given: Sequence[Sequence[Tensor]]) -> Trace:
         """Of a plain function's passes, given the inputs, upstream gradients and directions."""
 
+    @abstractmethod
+    def copy(self, tensor: Tensor) -> Tensor:
+        """One that autograd follows."""
+
+    @abstractmethod
+    def stack(self, tensors: Sequence[Tensor]) -> Tensor:
+        """Along a new last axis."""
+
+    @abstractmethod
+    def widest_integers(self, tensor: Tensor) -> Tensor:
+        """In an integer dtype that holds 2^16 and has division."""
+
+    @abstractmethod
+    def parts(self, tensor: Tensor) -> Tensor:
+        """A complex tensor as a real one with a last axis of 2, which autograd follows."""
+
+    @abstractmethod
+    def from_parts(self, parts: Tensor, like: Tensor) -> Tensor:
+        """The reverse. `like` is the caller's own."""
+
+    @abstractmethod
+    def trained_leaves(self, outputs: Sequence[Tensor]) -> list[Tensor] | None:
+        """The tensors that a backward from these would give a gradient; None if it cannot tell."""
+
+    @abstractmethod
+    def uses(
+        self, function: Function, inputs: Sequence[Tensor], others: Sequence[Tensor]
+    ) -> list[bool]:
+        """For each of `others`, whether the function reads it when it is called with `inputs`."""
+
+    def upstream_parts(self, upstream: Tensor) -> Tensor:
+        """The upstream gradient of an output's parts, given that of the complex output."""
+        return self.parts(upstream)
+
+    def writable(self, tensor: Tensor) -> Tensor:
+        """What autograd lets a function overwrite, as it does not a leaf."""
+        return self.copy(tensor)
+
+    def is_complex(self, tensor: Tensor) -> bool:
+        return "complex" in str(tensor.dtype).lower()
+
+    def is_sparse(self, tensor: Tensor) -> bool:
+        return False
+
+    def is_key(self, tensor: Tensor) -> bool:
+        """Whether it is the key of a random generator."""
+        return False
+
+    def is_generator(self, value: Any) -> bool:
+        """Whether it is a random generator with `get_state` and `set_state`."""
+        return False
+
+    def is_trained(self, tensor: Tensor) -> bool:
+        """Whether it asks for a gradient."""
+        return True
+
+    def is_module(self, value: Any) -> bool:
+        """Whether it is a module that keeps `_parameters` and `_buffers`."""
+        return False
+
+    def module_parts(self, module: Any) -> tuple[Mapping[str, Any], Collection[str]]:
+        """Its children, and the names of its buffers that no checkpoint holds."""
+        return {}, ()
+
     def autocast_dtype(self) -> str | None:
         """That of an autocast that is active in this thread."""
         return None
@@ -134,21 +201,13 @@ def load(name: str) -> Framework:
     return framework
 
 
-def leaves(value: Any) -> list[Any]:
-    """What nested lists, tuples and dictionaries hold, but for None."""
-    if isinstance(value, Mapping):
-        value = list(value.values())
-    if isinstance(value, (list, tuple)):
-        return [leaf for item in value for leaf in leaves(item)]
-    return [] if value is None else [value]
-
-
-def of(values: Any) -> Framework:
-    """The framework of the tensors among the values."""
+def of(values: Any, function: Any = None) -> Framework:
+    """The framework of the tensors and modules among the values, and of a function that is one."""
+    held = [*leaves(values), function]
     found = [
-        load(name)
-        for name in _NAMES
-        if name in sys.modules and any(map(load(name).is_tensor, leaves(values)))
+        framework
+        for framework in (load(name) for name in _NAMES if name in sys.modules)
+        if any(framework.is_tensor(one) or framework.is_module(one) for one in held)
     ]
     if len(found) != 1:
         kinds = ", ".join(sorted({type(value).__name__ for value in leaves(values)})) or "nothing"

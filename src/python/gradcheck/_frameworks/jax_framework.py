@@ -8,6 +8,7 @@ from typing import Any
 
 import jax
 import jax.experimental
+import jax.extend.core
 import jax.numpy as jnp
 import numpy as np
 
@@ -24,6 +25,16 @@ Transform = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 def in_64_bits() -> Any:
     return (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64()
+
+
+def _constants(closed: Any) -> Iterator[Any]:
+    """Of a jaxpr and of those inside it."""
+    yield from getattr(closed, "consts", ())
+    for equation in getattr(closed, "jaxpr", closed).eqns:
+        yield from (one.val for one in equation.invars if isinstance(one, jax.extend.core.Literal))
+        for inner in jax.tree.leaves(equation.params):
+            if isinstance(inner, (jax.extend.core.Jaxpr, jax.extend.core.ClosedJaxpr)):
+                yield from _constants(inner)
 
 
 class JaxAutograd(Autograd):
@@ -109,6 +120,47 @@ class Jax(Framework):
 
     def cast(self, tensor: Tensor, native_dtype: Any) -> Tensor:
         return tensor.astype(native_dtype)
+
+    def copy(self, tensor: Tensor) -> Tensor:
+        return jnp.copy(tensor)
+
+    def stack(self, tensors: Sequence[Tensor]) -> Tensor:
+        return jnp.stack(list(tensors), -1)
+
+    def widest_integers(self, tensor: Tensor) -> Tensor:
+        return tensor if tensor.dtype.itemsize > 2 else tensor.astype(jnp.int32)
+
+    def parts(self, tensor: Tensor) -> Tensor:
+        return self.stack([tensor.real, tensor.imag])
+
+    def from_parts(self, parts: Tensor, like: Tensor) -> Tensor:
+        real, imaginary = jnp.moveaxis(parts, -1, 0)
+        return jax.lax.complex(real, imaginary)
+
+    def upstream_parts(self, upstream: Tensor) -> Tensor:
+        """JAX's cotangents are the conjugates of the other frameworks'."""
+        return self.parts(upstream.conj())
+
+    def is_key(self, tensor: Tensor) -> bool:
+        return bool(jax.dtypes.issubdtype(tensor.dtype, jax.dtypes.prng_key))
+
+    def trained_leaves(self, outputs: Sequence[Tensor]) -> list[Tensor]:
+        return []  # Nothing tells a weight from any other constant.
+
+    def uses(
+        self, function: Function, inputs: Sequence[Tensor], others: Sequence[Tensor]
+    ) -> list[bool]:
+        try:
+            constants = list(_constants(jax.make_jaxpr(function)(list(inputs))))
+        except jax.errors.JAXTypeError:  # It needs the values of its inputs, so it reads those.
+            constants = []
+        arrays = [one for one in constants if not (self.is_tensor(one) and self.is_key(one))]
+        # A trace may hold a copy. But any function may have a literal 0 or 1.
+        return [
+            any(one is other or np.array_equal(one, other) for one in arrays)
+            and not (other.shape == () and other in (0, 1))
+            for other in others
+        ]
 
     @contextlib.contextmanager
     def working_on(self, call: Call) -> Iterator[None]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import gc
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -191,7 +191,8 @@ class Paddle(Framework):
         if values.size > 1 and strides != contiguous_strides(shape):
             size = ITEM_SIZE[buffer.dtype]
             gap = 0xFF if buffer.dtype in FLOATING else 0  # NaN shows if strides are ignored.
-            storage = np.full(extent(shape, strides) * size, gap, np.uint8).view(values.dtype)
+            count = max(extent(shape, strides), layout.room)
+            storage = np.full(count * size, gap, np.uint8).view(values.dtype)
             spread = np.lib.stride_tricks.as_strided(
                 storage, shape, [size * one for one in strides]
             )
@@ -214,6 +215,50 @@ class Paddle(Framework):
 
     def cast(self, tensor: Tensor, native_dtype: Any) -> Tensor:
         return tensor if tensor.dtype == native_dtype else tensor.astype(native_dtype)
+
+    def copy(self, tensor: Tensor) -> Tensor:
+        return paddle.assign(tensor)
+
+    def stack(self, tensors: Sequence[Tensor]) -> Tensor:
+        return paddle.stack(list(tensors), -1)
+
+    def widest_integers(self, tensor: Tensor) -> Tensor:
+        return self.cast(tensor, paddle.int64)
+
+    def parts(self, tensor: Tensor) -> Tensor:
+        return self.stack([tensor.real(), tensor.imag()])
+
+    def from_parts(self, parts: Tensor, like: Tensor) -> Tensor:
+        return paddle.complex(*paddle.unbind(parts, -1))
+
+    def is_sparse(self, tensor: Tensor) -> bool:
+        return bool(tensor.is_sparse())
+
+    def is_trained(self, tensor: Tensor) -> bool:
+        return not tensor.stop_gradient
+
+    def is_module(self, value: Any) -> bool:
+        return isinstance(value, paddle.nn.Layer)
+
+    def module_parts(self, module: Any) -> tuple[Mapping[str, Any], Collection[str]]:
+        return module._sub_layers, module._non_persistable_buffer_names_set
+
+    def trained_leaves(self, outputs: Sequence[Tensor]) -> None:
+        return None  # Its graph does not show them.
+
+    def uses(
+        self, function: Function, inputs: Sequence[Tensor], others: Sequence[Tensor]
+    ) -> list[bool]:
+        stopped = [one for one in others if one.stop_gradient]
+        try:
+            for one in stopped:
+                one.stop_gradient = False
+            outputs = [y for y in function(inputs) if not y.stop_gradient]
+            grads = _differentiate(outputs, [*map(paddle.ones_like, outputs)], others)
+        finally:
+            for one in stopped:
+                one.stop_gradient = True
+        return [grad is not None for grad in grads]
 
     def autocast_dtype(self) -> str | None:
         amp = paddle.base.core._get_amp_attrs()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -11,7 +11,7 @@ import torch
 from .._calls import ITEM_SIZE, Buffer, Call, Layout, extent, once
 from .._native import Unsupported
 from .._reference.trace import Trace
-from . import Autograd, Derivatives, Framework, Function, Tensor, dtype_named
+from . import Autograd, Derivatives, Framework, Function, Tensor, dtype_named, torch_graphs
 
 DTYPES = {
     "fp64": torch.float64,
@@ -32,7 +32,11 @@ def _view(buffer: Buffer) -> Tensor:
 
 
 def _differentiate(
-    outputs: Derivatives, weights: Sequence[Tensor], inputs: Sequence[Tensor], again: bool = False
+    outputs: Derivatives,
+    weights: Sequence[Tensor],
+    inputs: Sequence[Tensor],
+    again: bool,
+    keep: bool,
 ) -> Derivatives:
     pairs = [
         (y, w.to(y))
@@ -43,7 +47,7 @@ def _differentiate(
         return [None] * len(inputs)
     ys, ws = zip(*pairs, strict=False)
     grads = torch.autograd.grad(
-        ys, inputs, ws, retain_graph=True, create_graph=again, allow_unused=True
+        ys, inputs, ws, retain_graph=keep, create_graph=again, allow_unused=True
     )
     return [grad.to_dense() if grad is not None and grad.is_sparse else grad for grad in grads]
 
@@ -53,15 +57,8 @@ def _refuses_second_derivative(grads: Derivatives) -> bool:
     present = [grad for grad in grads if grad is not None]
     if any(not grad.requires_grad and bool(grad.any()) for grad in present):
         return True  # The backward ran outside autograd, as a Triton or C++ kernel does.
-    pending = [grad.grad_fn for grad in present]
-    seen = set()
-    while pending:
-        if (node := pending.pop()) is not None and node not in seen:
-            if node.name() == "torch::autograd::Error":
-                return True  # It is marked once_differentiable.
-            seen.add(node)
-            pending.extend(following for following, _ in node.next_functions)
-    return False
+    # It is marked once_differentiable.
+    return any(node.name() == "torch::autograd::Error" for node in torch_graphs.nodes(present))
 
 
 class TorchAutograd(Autograd):
@@ -72,7 +69,7 @@ class TorchAutograd(Autograd):
 
     def _grads(self, upstream: Sequence[Tensor], again: bool) -> Derivatives:
         outputs = [self._outputs[i] for i in self.weighted]
-        return _differentiate(outputs, upstream, self._leaves, again)
+        return _differentiate(outputs, upstream, self._leaves, again, self.keeps_graph or again)
 
     def backward(self, upstream: Sequence[Tensor]) -> Derivatives:
         # Some ops run another backward when it must be differentiable. This is the one of training.
@@ -90,7 +87,7 @@ class TorchAutograd(Autograd):
             raise
         if _refuses_second_derivative(grads):
             raise Unsupported("its backward cannot be differentiated")
-        both = _differentiate(grads, directions, [*self._leaves, *upstream])
+        both = _differentiate(grads, directions, [*self._leaves, *upstream], False, True)
         return both[: len(self._leaves)], both[len(self._leaves) :]
 
 
@@ -99,14 +96,24 @@ class Torch(Framework):
     version = f"PyTorch {torch.__version__}"
     strided = True
     mutable = True
-    refusals = ("not implemented", "differentiate twice", "support double backward")
+    refusals = (
+        "not implemented",
+        "differentiate twice",
+        "support double backward",
+        "donated buffers",
+    )
 
     def is_tensor(self, value: Any) -> bool:
         return isinstance(value, torch.Tensor)
 
     def layout_of(self, tensor: Tensor) -> Layout:
-        if tensor.layout != torch.strided:
-            raise TypeError("sparse tensors cannot be checked")
+        if torch.nn.parameter.is_lazy(tensor) or tensor.is_meta:
+            raise TypeError("it has no values yet; initialise it first")
+        if tensor.layout != torch.strided or tensor.is_nested:
+            raise TypeError(
+                "it is not a plain dense tensor; make its values an input, and build it from them "
+                "inside the function"
+            )
         return Layout(tensor.stride(), tensor.storage_offset() % 64)
 
     def place_of(self, tensor: Tensor) -> Any:
@@ -120,8 +127,8 @@ class Torch(Framework):
         if 0 in buffer.shape:
             return torch.empty(buffer.shape, dtype=dtype, device=place)
         values = _view(buffer)
-        size = layout.offset + extent(buffer.shape, layout.strides)
-        if size > values.numel():
+        size = layout.offset + max(extent(buffer.shape, layout.strides), layout.room)
+        if size > values.numel() or layout.room:
             # NaN in the gaps shows a kernel that ignores the strides.
             gap = torch.nan if dtype.is_floating_point else 0
             storage = torch.full([size], gap, dtype=dtype, device=place)
@@ -147,6 +154,55 @@ class Torch(Framework):
 
     def cast(self, tensor: Tensor, native_dtype: Any) -> Tensor:
         return tensor.to(native_dtype)
+
+    def copy(self, tensor: Tensor) -> Tensor:
+        return tensor.clone()
+
+    def writable(self, tensor: Tensor) -> Tensor:
+        return torch_graphs.Alias.apply(tensor) if tensor.requires_grad else tensor
+
+    def stack(self, tensors: Sequence[Tensor]) -> Tensor:
+        return torch.stack(list(tensors), -1)
+
+    def widest_integers(self, tensor: Tensor) -> Tensor:
+        return tensor.long()
+
+    def parts(self, tensor: Tensor) -> Tensor:
+        return torch.view_as_real(tensor.resolve_conj())
+
+    def from_parts(self, parts: Tensor, like: Tensor) -> Tensor:
+        *outer, inner = parts.stride()
+        if inner != 1 or any(step % 2 for step in (*outer, parts.storage_offset())):
+            parts = parts.clone(memory_format=torch.contiguous_format)
+        tensor = torch.view_as_complex(parts)
+        # A kernel must heed the flag of a conjugate view, so it gets one too.
+        return tensor.conj_physical().conj() if like.is_conj() else tensor
+
+    def is_sparse(self, tensor: Tensor) -> bool:
+        return "sparse" in str(tensor.layout)
+
+    def is_generator(self, value: Any) -> bool:
+        return isinstance(value, torch.Generator)
+
+    def is_trained(self, tensor: Tensor) -> bool:
+        return bool(tensor.requires_grad)
+
+    def is_module(self, value: Any) -> bool:
+        return isinstance(value, torch.nn.Module)
+
+    def module_parts(self, module: Any) -> tuple[Mapping[str, Any], Collection[str]]:
+        return module._modules, module._non_persistent_buffers_set
+
+    def trained_leaves(self, outputs: Sequence[Tensor]) -> list[Tensor]:
+        return [node.variable for node in torch_graphs.nodes(outputs) if hasattr(node, "variable")]
+
+    def uses(
+        self, function: Function, inputs: Sequence[Tensor], others: Sequence[Tensor]
+    ) -> list[bool]:
+        eagerly = getattr(torch.compiler, "set_stance", contextlib.nullcontext)
+        with eagerly("force_eager"), torch_graphs.Watch(others) as watch:
+            function(inputs)
+        return list(watch.used)
 
     def autocast_dtype(self) -> str | None:
         for place in ("cuda", "cpu"):

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "checker/verdict/conclude.hpp"
+#include "python/callback_device.hpp"
+
+namespace gradcheck::python {
+
+/// What a check of the caller's own function adds to the dossier on `spec`: the runs that it makes
+/// unasked, what Python saw on the way, and how to declare a write.
+Record callers_evidence(CallbackDevice& device, const Case& spec, const Dossier& dossier);
+
+} // namespace gradcheck::python
