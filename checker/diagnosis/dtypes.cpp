@@ -37,15 +37,17 @@ Setup working_in(DType dtype, Setup setup) {
 
 Clue narrowed_result(const Failure& failure, Experiments& tries) {
     const auto narrow = narrow_dtype_of(tries.scene.run[failure.slot]);
-    if (!narrow || !is_wider(failure.slot.dtype, tries.scene.call.dtype) ||
+    const bool is_wide = is_wider(failure.slot.dtype, tries.scene.call.dtype);
+    if (!narrow ||
         !(failed_by(failure.verdict, Rule::width) ||
-          failure.verdict.rms_relative < 2 * format_of(*narrow).unit_roundoff)) {
+          ((is_wide || (failure.slot.dtype == DType::fp16 && failure.got.size() >= 12)) &&
+           failure.verdict.rms_relative < 2 * format_of(*narrow).unit_roundoff))) {
         return std::nullopt;
     }
     return Finding{
         "narrowed_result",
-        fmt::format("this {} result passed through 16 bits: it was rounded to {} and widened again",
-                    name(failure.slot.dtype), name(*narrow))};
+        fmt::format("this {} result passed through {}: it was rounded to {} and widened again",
+                    name(failure.slot.dtype), is_wide ? "16 bits" : "fewer digits", name(*narrow))};
 }
 
 Clue narrowed_input(const Failure& failure, Experiments& tries) {

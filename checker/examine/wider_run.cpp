@@ -66,12 +66,12 @@ struct Wide {
     [[nodiscard]] std::vector<double> errors(const Slot& slot, Device& device) const {
         std::vector<double> found;
         if (slot.order <= run.order) {
-            trial.oracle().vary(trial.question(call, standard, &device, run.frame), slot,
-                                [&](const Tensor& truth) {
-                                    found = run.frame[slot].values();
-                                    std::ranges::transform(found, truth.values(), found.begin(), std::minus());
-                                    return false;
-                                });
+            trial.oracle().vary(
+                trial.question(call, standard, &device, run.frame), slot, [&](const Tensor& truth) {
+                    found = run.frame[slot].values();
+                    std::ranges::transform(found, truth.values(), found.begin(), std::minus());
+                    return false;
+                });
         }
         return found;
     }
@@ -99,11 +99,13 @@ Acceptable acceptable_of(const Sitting& sitting, const Slot& slot, std::optional
     question.tier = tier;
     question.effort = 1;
     std::vector<Acceptable> tensors = sitting.trial.oracle().expect(question, slot.order).tensors;
-    return *std::ranges::find(tensors, slot.name, [](const Acceptable& it) { return it.slot.name; });
+    return *std::ranges::find(tensors, slot.name,
+                              [](const Acceptable& it) { return it.slot.name; });
 }
 
 /// The rms relative size of the error in fp32, if the error in 16 bits holds that same pattern.
-std::optional<double> shared_error(const Sitting& sitting, const Acceptable& narrow, const Wide& wide) {
+std::optional<double> shared_error(const Sitting& sitting, const Acceptable& narrow,
+                                   const Wide& wide) {
     const Slot& slot = narrow.slot;
     const std::vector<double> pattern = wide.errors(slot, sitting.device);
     if (!narrow.has_bounds() || pattern.empty()) {
@@ -133,8 +135,9 @@ std::optional<double> shared_error(const Sitting& sitting, const Acceptable& nar
         }
     }
     // Few elements say little of the rest of the error, so it counts as a share of a deviation.
-    const double rest = std::sqrt((std::max(ee - 2 * ep + pp, 0.0) + 0.1) / count);
-    const bool is_shared = ep > 0.5 * pp && ep < 2 * pp && ep / std::sqrt(pp) > 6 * rest;
+    const double rest =
+        std::sqrt((std::max(ee - 2 * ep + pp, 0.0) + (count < 16 ? 0.1 : 0)) / count);
+    const bool is_shared = ep > 0.5 * pp && ep < 2 * pp && ep / std::sqrt(pp) > 4 * rest;
     return is_shared ? std::optional(std::sqrt(errors / values)) : std::nullopt;
 }
 

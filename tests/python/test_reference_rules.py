@@ -272,8 +272,7 @@ def test_a_missing_term_and_an_ignored_stride_are_diagnosed():
 
     for how in ({"reference": F.linear}, {"op": "linear"}):
         result = gradcheck.check(as_if_dense, (x, w), order=0, **how)
-        print(result)
-        assert "stored in the order" in diagnosis_of(result, "y")
+        assert "only when w has its axes stored in the order" in diagnosis_of(result, "y")
 
 
 def gated_recurrence(q, k, v, gate):
@@ -298,3 +297,31 @@ def test_a_chunked_scan_may_form_its_gates_gradient_as_a_reversed_sum(factor, st
     inputs = *torch.randn(3, 64, 8), F.logsigmoid(torch.randn(64, 8))
     result = gradcheck.check(with_backward(one_chunk, backward), inputs, reference=gated_recurrence)
     assert [one.status for one in result.tensors] == ["pass"] * 4 + [status]
+
+
+def test_an_fp16_result_that_passed_through_bf16_fails():
+    def kernel(x, weight):
+        return norm(x, with_backward(torch.clone, lambda gy, _: gy.bfloat16().half())(weight))
+
+    result = gradcheck.check(kernel, rows(torch.float16), reference=norm)
+    assert "rounded to bf16" in diagnosis_of(result, "grad.weight")
+
+
+@pytest.mark.parametrize("beta, status", [(0.999, "pass"), (0.99901, "fail")])
+def test_a_moving_average_may_be_formed_from_a_difference(beta, status):
+    def kernel(mean, x):
+        return x + beta * (mean - x)
+
+    inputs = torch.randn(4096) / 100, torch.randn(4096)
+    result = gradcheck.check(kernel, inputs, reference=lambda m, x: 0.999 * m + 0.001 * x, order=0)
+    assert result.status == status
+
+
+def test_a_scale_may_be_folded_into_an_operand():
+    def plain(q, k):
+        return (q.float() @ k.float().T * 0.3).to(q.dtype)
+
+    inputs = torch.randn(2, 64, 128).bfloat16()
+    assert (
+        gradcheck.check(lambda q, k: (q * 0.3) @ k.T, (*inputs,), reference=plain).status == "pass"
+    )

@@ -79,10 +79,12 @@ std::vector<Leeway> leeway_of(const Basis& basis, const Tensor& truth,
 /// Unless a caller names eager, only as autocast or the reference itself would have it.
 bool may_be_narrow(const Basis& basis, std::size_t n, DType narrow) {
     Latitude latitude = basis.latitude;
-    latitude.precision.tier = std::min(basis.limit, Tier::saved);
-    const auto tier = static_cast<std::size_t>(latitude.precision.tier);
-    if (latitude.narrows_results || basis.ensemble->outline().results[n].narrowed.at(tier)) {
-        return true;
+    if (is_wider(basis.slots[n].dtype, DType::fp16)) {
+        latitude.precision.tier = std::min(basis.limit, Tier::saved);
+        const auto tier = static_cast<std::size_t>(latitude.precision.tier);
+        if (latitude.narrows_results || basis.ensemble->outline().results[n].narrowed.at(tier)) {
+            return true;
+        }
     }
     const std::vector<Tensor> aligned =
         basis.ensemble->shadows(latitude, n, 1, Replay::Kind::aligned);

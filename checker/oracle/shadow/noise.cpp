@@ -135,8 +135,12 @@ void Noise::of_operation(const Ancestry& value, const Gauges& gauges, std::uint6
     case Operation::move:
     case Operation::cast:
     case Operation::choice: return;
-    case Operation::made:
     case Operation::add:
+        if (!gauges.first.empty()) {
+            disturb([=](double, Index i) { return unit * first[i]; });
+        }
+        break;
+    case Operation::made:
     case Operation::multiply:
     case Operation::arithmetic: break;
     case Operation::library: disturb([=](double size, Index) { return library * size; }); break;

@@ -19,7 +19,7 @@ class Planner {
                     : Tier::strict),
           sites_{.values = std::vector<std::optional<DType>>(trace.values.size()),
                  .narrowed = std::vector<bool>(trace.results.size())},
-          deferred_(trace.values.size()) {}
+          deferred_(trace.values.size()), foldable_(trace.values.size()) {}
 
     Sites plan() && {
         if (latitude_.stores) {
@@ -27,6 +27,7 @@ class Planner {
                 sites_.values[v] = site_of(v);
             }
             round_constants();
+            find_foldable();
             spare_last_roundings();
         }
         for (std::size_t s = 0; s < trace_.steps.size(); ++s) {
@@ -101,6 +102,26 @@ class Planner {
                 }
             }
         }
+    }
+
+    /// A product that is then scaled, or added to another, may have had that folded into an
+    /// operand, as a query takes its scale and a weight its adapter. Op by op, that operand is
+    /// rounded again.
+    void find_foldable() {
+        const auto is_product = [&](const Trace::Read& read) { return of_[read.value].is_product; };
+        const auto is_given = [&](const Trace::Read& read) { return of_[read.value].given; };
+        for (const Trace::Step& step : trace_.steps) {
+            const bool scales =
+                step.operation == Operation::multiply || step.operation == Operation::arithmetic;
+            const bool joins =
+                step.operation == Operation::add && std::ranges::none_of(step.reads, is_given);
+            for (const Trace::Read& read : step.reads) {
+                if (tier_ >= Tier::eager && (scales || joins) && is_product(read)) {
+                    foldable_[read.value] = true;
+                }
+            }
+        }
+        foldable_ = rearranged_by(trace_, std::move(foldable_));
     }
 
     /// Autocast gives a product's operands and its bias their gradients in the working dtype.
@@ -193,7 +214,10 @@ class Planner {
                 continue;
             }
             const Ancestry& operand = of_[read.value];
-            const bool is_rounded = (operand.stored && operand.varies) || sites_.values[read.value];
+            const bool folds = step.operation == Operation::product && position == 1 &&
+                               foldable_[step.results.front()];
+            const bool is_rounded =
+                (operand.stored && operand.varies && !folds) || sites_.values[read.value];
             if (deferred_[read.value]) {
                 sites_.reads.push_back({s, position, deferred_[read.value]});
             } else if (latitude_.stores && tier_ >= Tier::saved && !is_rounded &&
@@ -214,6 +238,7 @@ class Planner {
     Tier tier_;
     Sites sites_;
     std::vector<std::optional<DType>> deferred_;
+    std::vector<bool> foldable_;
 };
 
 } // namespace

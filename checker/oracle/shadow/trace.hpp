@@ -6,10 +6,10 @@ namespace gradcheck::shadowing {
 
 /// What a step does, as far as rounding is concerned.
 enum class Operation : std::uint8_t {
-    move,         ///< Copies, rearranges or selects.
-    cast,         ///< A conversion that the function's author wrote.
-    made,         ///< Makes numbers from none.
-    add,          ///< Or subtracts.
+    move, ///< Copies, rearranges or selects.
+    cast, ///< A conversion that the function's author wrote.
+    made, ///< Makes numbers from none.
+    add,  ///< Or subtracts. Its gauge, if any, is a further error in the accumulator's roundoffs.
     multiply,     ///< Element by element.
     arithmetic,   ///< Anything else that rounds once.
     library,      ///< Has the library's relative error.

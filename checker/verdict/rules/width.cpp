@@ -24,6 +24,15 @@ bool is_narrow_in_a_shadow(const Shadows& shadows, std::size_t tensor, DType nar
     return false;
 }
 
+/// One fp16 number in 8 is also one of bf16, and a subnormal one more often.
+bool shows_bf16_in_fp16(const Acceptable& tensor, const Tensor& got) {
+    std::vector<double> values = got.values();
+    std::erase_if(
+        values, [](double x) { return !(std::abs(x) >= format_of(DType::fp16).smallest_normal); });
+    std::ranges::sort(values);
+    return tensor.may_be_narrow && std::ranges::unique(values).begin() - values.begin() >= 12;
+}
+
 } // namespace
 
 bool has_only_digits_of(DType narrow, std::span<const double> values) {
@@ -34,10 +43,10 @@ bool has_only_digits_of(DType narrow, std::span<const double> values) {
 }
 
 std::optional<DType> narrow_dtype_of(const Tensor& got) {
-    if (!is_floating(got.dtype()) || is_wider(DType::fp32, got.dtype())) {
-        return std::nullopt;
-    }
     for (const DType narrow : {DType::bf16, DType::fp16}) {
+        if (!is_floating(got.dtype()) || !is_wider(got.dtype(), narrow)) {
+            break;
+        }
         Index fitting = 0;
         while (fitting < got.size() && fits(narrow, got.at(fitting))) {
             ++fitting;
@@ -62,7 +71,8 @@ Record width_rule(const Expectation& expected, const Frame& got) {
                              (tensor.may_be_narrow || tensor.precision.tier < Tier::eager);
         const auto narrow = applies ? narrow_dtype_of(values) : std::nullopt;
         // A few sums of bf16 numbers may fit fp16 by chance.
-        if (!narrow || (values.size() < 8 && is_wider(*narrow, expected.working))) {
+        if (!narrow || (values.size() < 8 && is_wider(*narrow, expected.working)) ||
+            (values.dtype() == DType::fp16 && !shows_bf16_in_fp16(tensor, values))) {
             continue;
         }
         // Only where the result is not simply right to fp32 does it show anything.

@@ -29,7 +29,7 @@ class CallersKernel(Kernel):
     _has_run_backward = False
 
     def load_input(self, position: int, buffer: Buffer) -> Tensor:
-        return self.server.subject.load_input(position, buffer)
+        return self.server.subject.load_input(position, buffer, position in self.server.dense)
 
     def load_upstream(self, buffers: Sequence[Buffer | None]) -> list[Tensor]:
         condition, given = self.server.condition, self.server.subject.upstream
@@ -133,6 +133,8 @@ class FunctionServer(Server):
         self.condition: Condition | None = None
         #: What it has overwritten without leave, as `mutates=` would name it.
         self.written: dict[str, None] = {}
+        #: The inputs that the call at hand has contiguous, as a diagnosis may ask.
+        self.dense: set[int] = set()
         self._has_surveyed = False
         self._without_gradient: list[int] = []
         self._remarks: dict[str, str] = {}
@@ -146,6 +148,8 @@ class FunctionServer(Server):
         }
 
     def supports(self, call: dict[str, Any]) -> dict[str, Any]:
+        layouts = (one["memory"]["kind"] for one in call["inputs"])
+        self.dense = {n for n, kind in enumerate(layouts) if kind == "contiguous"}
         return {"order": 2, "reason": "", "strides": False, "mixed": True}
 
     def output_shapes(self, call: dict[str, Any]) -> list[list[int]]:

@@ -36,6 +36,10 @@ class Record:
         self._framework, self._place = framework, framework.place_of(tensor)
         framework.store(tensor, self.buffer)
 
+    @property
+    def is_dense(self) -> bool:
+        return _memory(self.buffer.shape, self.layout.strides) == "contiguous"
+
     def _changed(self, change: Callable[[Tensor], Tensor]) -> Record:
         """Few operations take fewer than 32 bits, so `change` gets at least those."""
         framework = self._framework

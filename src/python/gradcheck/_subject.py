@@ -94,10 +94,11 @@ class Subject:
         """Dropout and the like then draw the same in every run."""
         _frameworks.restore_random(self.framework, self.random_state)
 
-    def load_input(self, position: int, buffer: Buffer) -> Tensor:
-        """With the strides of the caller's own, where that is."""
+    def load_input(self, position: int, buffer: Buffer, dense: bool = False) -> Tensor:
+        """Where the caller's own is, and with its strides unless it is to be `dense`."""
         one = self.arguments.inputs[position]
-        return self.framework.load(buffer, self.framework.place_of(one.given), one.record.layout)
+        layout = buffer.layout() if dense and not one.record.is_dense else one.record.layout
+        return self.framework.load(buffer, self.framework.place_of(one.given), layout)
 
     def copies(self) -> list[Tensor]:
         """Of the caller's tensors."""

@@ -93,7 +93,9 @@ class _Unroller:
             array = np.asarray(literal.val, literal.aval.dtype)
             if name_of(array.dtype):
                 meant = self._meant(array)
-                value = self.add("made", "literal", lambda: [meant], [], [literal.aval]).results[0]
+                step = self.add("made", "literal", lambda: [meant], [], [literal.aval])
+                step.number = float(meant.real) if meant.ndim == 0 else None
+                value = step.results[0]
             else:
                 value = self.give(array, "constant")
             self._prepared[id(literal)] = value

@@ -11,9 +11,10 @@ from .. import _frameworks
 from .._calls import FLOATING, Buffer, Call, Frame
 from .._frameworks import Framework, Function, Tensor
 from .._native import Error, Unsupported
+from .blends import allow_for_blends
 from .progress import Progress
 from .replay import Replayer
-from .softmaxes import allow_customary_formulas
+from .softmaxes import allow_for_softmaxes
 from .trace import Lost, Trace
 
 
@@ -54,7 +55,8 @@ def _trace_in(reference: Reference, call: Call, frame: Frame, widest: str | None
         reference.rewind()
         trace = framework.record(function, call, given)
     trace.prune(len(call.outputs))
-    allow_customary_formulas(trace)
+    allow_for_blends(trace)
+    allow_for_softmaxes(trace)
     return trace
 
 

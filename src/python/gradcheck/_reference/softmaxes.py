@@ -136,6 +136,6 @@ class _Rewriter:
         trace.results = [replaced.get(value, value) for value in trace.results]
 
 
-def allow_customary_formulas(trace: Trace) -> None:
+def allow_for_softmaxes(trace: Trace) -> None:
     if any(step.name == "exp" for step in trace.steps):
         _Rewriter(trace).rewrite()

@@ -170,6 +170,8 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         run_in = torch_operations.runner(func, args, kwargs, makes_floats)
         own, gauge = torch_operations.classify(func, args, kwargs, operands, results, run_in)
         step = self.add(operation or own, name, run_in("fp64"), reads, results, gauge)
+        factor = args[1] if name == "mul" else kwargs.get("alpha")
+        step.number = factor if isinstance(factor, float) else None
         if name in _COMPARISONS or name in _SELECTIONS:
             step.branch = self._branch(step)
         return returned

@@ -103,6 +103,8 @@ class Step:
     results: Sequence[int]
     gauge: Gauge | None = None
     branch: Branch | None = None
+    #: A literal's value, or the number that a step multiplies its last operand by.
+    number: float | None = None
     #: The number that Python took from its one operand, and then used as a constant.
     taken: float | None = None
 
