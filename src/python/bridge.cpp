@@ -1,5 +1,6 @@
 // What the Python package can ask of the library. None of it is public.
 
+#include "base/array/tensor_cores.hpp"
 #include "base/core/text.hpp"
 #include "devices/isolation/isolation.hpp"
 #include "devices/open.hpp"
@@ -39,6 +40,16 @@ Json name_dtypes(const Json& request, Callback /*callback*/) {
         names.push_back(name(dtype_from(word)));
     }
     return names;
+}
+
+/// Lends the result to the method `receive`.
+Json multiply_on_tensor_cores(const Json& request, Callback callback) {
+    const Gpu& gpu = gpu_named(request["gpu"].get<std::string>());
+    const Tensor result =
+        tensor_core_matmul(gpu, tensor_from(request["a"]), tensor_from(request["b"]),
+                           request["c"].is_null() ? Tensor() : tensor_from(request["c"]));
+    return ask(callback,
+               {{"method", "receive"}, {"arguments", {{"result", json_of(Tensors{result})[0]}}}});
 }
 
 /// Spec files on one device, kept from test to test.
@@ -112,6 +123,7 @@ const std::map<std::string, Command> commands{
 
     {"op", describe_op},
     {"dtypes", name_dtypes},
+    {"tensor_core_matmul", multiply_on_tensor_cores},
     {"list", list_cases},
     {"run", run_case},
     {"version", [](const Json&, Callback) { return Json(version); }},

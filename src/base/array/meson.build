@@ -19,6 +19,7 @@ hot_sources += files(
   'pattern.cpp',
   'shadow.cpp',
   'sums.cpp',
+  'tensor_cores.cpp',
 )
 
 if host_machine.cpu_family() == 'x86_64'

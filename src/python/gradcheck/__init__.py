@@ -6,6 +6,7 @@ from ._device import JaxDevice, PaddleDevice, TorchDevice
 from ._explore import Exploration, explore
 from ._native import Error
 from ._result import Element, Result, TensorResult
+from ._tensor_cores import tensor_core_matmul
 
 __all__ = [
     "Element",
@@ -19,6 +20,7 @@ __all__ = [
     "assert_correct",
     "check",
     "explore",
+    "tensor_core_matmul",
 ]
 
 __version__: str = _native.call("version")
