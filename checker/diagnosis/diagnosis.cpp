@@ -36,7 +36,8 @@ Failure failure_of(const Scene& scene, const Slot& slot, const TensorResult& ver
     const Tensor& got = scene.run[slot];
     // The effort at which it was given up.
     Question question = scene;
-    const Shortfall shortfall{static_cast<double>(verdict.failed) / static_cast<double>(verdict.elements),
+    const Shortfall shortfall{static_cast<double>(verdict.failed) /
+                                  static_cast<double>(verdict.elements),
                               verdict.worst.empty() ? 0 : verdict.worst[0].budget_used};
     while (scene.oracle.would_try_harder(question, shortfall)) {
         ++question.effort;

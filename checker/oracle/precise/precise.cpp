@@ -135,7 +135,9 @@ class PreciseOracle final : public OracleInterface {
     /// Kept for other runs and devices. Order 1 may come with order 0, if it will be wanted.
     const std::vector<Acceptable>& tensors(const Standard& standard, int order, int effort,
                                            bool gradients_follow = false) {
-        const Standard own{.precisions = {standard.precisions[order]}, .fused = standard.fused, .nodes = standard.nodes};
+        const Standard own{.precisions = {standard.precisions[order]},
+                           .fused = standard.fused,
+                           .nodes = standard.nodes};
         const auto found = std::ranges::find_if(known_, [&](const Known& pass) {
             return pass.order == order && pass.standard == own && pass.effort == effort;
         });

@@ -1,5 +1,6 @@
-// A result that is cut off, and not rounded, is half an ulp nearer to zero on average. The eager tier
-// lets a constant lean it as far. But that is a factor, and an ulp is none: it doubles at each binade.
+// A result that is cut off, and not rounded, is half an ulp nearer to zero on average. The eager
+// tier lets a constant lean it as far. But that is a factor, and an ulp is none: it doubles at each
+// binade.
 
 #include "checker/verdict/element_bounds.hpp"
 #include "checker/verdict/rules.hpp"

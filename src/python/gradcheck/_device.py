@@ -147,8 +147,8 @@ class Device:
         `{"weight": "fp32"}` gives the dtypes of the inputs and outputs that it names, and `True`
         takes any. Such a function may have the parameters `out_dtype` and `fp8_overflow`.
 
-        `reference` is a plain function, called as the kernel is, that gives the truth for an op that
-        the catalogue lacks. Without one, such an op is judged by finite differences.
+        `reference` is a plain function, called as the kernel is, that gives the truth for an op
+        that the catalogue lacks. Without one, such an op is judged by finite differences.
         """
         if not isinstance(name, str):
             raise TypeError('name the op, as in @device.op("softmax")')

@@ -40,7 +40,7 @@ def of_sum(arrays: Arrays, run: Run, terms: int | None = None, mean: bool = Fals
 
 
 def of_weighted_sum(arrays: Arrays, run: Run) -> Gauge:
-    """For a linear step L whose n weights w are alike: L(1) = n w, and L(noise)^2 is about n w^2."""
+    """For a linear step L with n like weights w: L(1) = n w, and L(noise)^2 is about n w^2."""
 
     def gauge(operands: Sequence[Array], results: Sequence[Array]) -> Measures:
         squares, totals = (
@@ -58,7 +58,7 @@ def of_weighted_sum(arrays: Arrays, run: Run) -> Gauge:
 
 
 def of_running_product(terms: int) -> Gauge:
-    """Each of n factors rounds the whole value once, as if a sum's terms had squares of 2/3 of it."""
+    """Each factor rounds the whole value once, as if a sum's terms had squares of 2/3 of it."""
     return lambda _, results: [(_square(results[0]) * (2 / 3), float(terms))]
 
 

@@ -20,10 +20,10 @@ from .trace import Array, Gauge, Run
 _BY_OPERATION = {
     "move": """
         broadcast_in_dim reshape squeeze transpose rev slice dynamic_slice dynamic_update_slice pad
-        concatenate split stack unstack tile gather scatter select_n convert_element_type copy copy_p
-        device_put neg abs max min clamp reduce_max reduce_min reduce_window_max reduce_window_min
-        cummax cummin sort top_k stop_gradient complex real imag conj optimization_barrier name
-        sharding_constraint
+        concatenate split stack unstack tile gather scatter select_n convert_element_type copy
+        copy_p device_put neg abs max min clamp reduce_max reduce_min reduce_window_max
+        reduce_window_min cummax cummin sort top_k stop_gradient complex real imag conj
+        optimization_barrier name sharding_constraint
         """,
     "made": "iota",
     "add": "add add_any sub",

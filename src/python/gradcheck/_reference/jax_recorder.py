@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -14,6 +13,7 @@ from jax.extend import core, source_info_util
 from .._calls import FP8, Call
 from .._frameworks import Function, Tensor
 from . import jax_operations
+from .jax_literals import meanings
 from .jax_operations import ARRAYS, name_of, widened
 from .trace import Array, Branch, Lost, Read, Run, Step, Trace
 
@@ -31,13 +31,6 @@ _MOST_TURNS = 100_000
 
 def _is_key(variable: Any) -> bool:
     return bool(jax.dtypes.issubdtype(variable.aval.dtype, jax.dtypes.extended))
-
-
-def _literals(jaxpr: Any) -> Iterator[Any]:
-    for equation in jaxpr.eqns:
-        yield from (one for one in equation.invars if isinstance(one, core.Literal))
-        for inner in core.jaxprs_in_params(equation.params):
-            yield from _literals(inner)
 
 
 class _Unroller:
@@ -279,38 +272,6 @@ def _all_passes(function: Function, call: Call) -> Callable[..., list[Tensor]]:
     return passes
 
 
-def _meanings(passes: Callable[..., Any], given: Any) -> Callable[[Array], Array]:
-    """JAX rounds the 0.1 of `x * 0.1` to x's dtype. Traced in fp32, the function shows what was meant."""
-    narrow = {one.dtype for one in jax.tree.leaves(given) if name_of(one.dtype) in ("fp16", "bf16")}
-    found: dict[tuple[Any, float], set[float]] = {}
-    if narrow:
-        wide = jax.tree.map(
-            lambda one: one.astype("float32") if one.dtype in narrow else one, given
-        )
-        with contextlib.suppress(Exception), np.errstate(all="ignore"):  # It may take 16 bits only.
-            for literal in _literals(jax.make_jaxpr(passes)(*wide).jaxpr):
-                if (
-                    literal.aval.shape == ()
-                    and name_of(literal.aval.dtype) == "fp32"
-                    and literal.aval.dtype.kind == "f"
-                ):
-                    for dtype in narrow:
-                        number = np.asarray(literal.val, np.float32)
-                        found.setdefault((dtype, float(number.astype(dtype))), set()).add(
-                            float(number)
-                        )
-
-    def meant(array: Array) -> Array:
-        numbers = (
-            found.get((array.dtype, float(array)))
-            if array.dtype in narrow and array.shape == ()
-            else None
-        )
-        return np.asarray(next(iter(numbers))) if numbers and len(numbers) == 1 else widened(array)
-
-    return meant
-
-
 def record(function: Function, call: Call, given: Sequence[Sequence[Tensor]]) -> Trace:
     passes = _all_passes(function, call)
     try:
@@ -319,7 +280,7 @@ def record(function: Function, call: Call, given: Sequence[Sequence[Tensor]]) ->
         raise Lost(f"needs the values of a traced array ({type(error).__name__})") from error
     weighted = [one for one in call.outputs if one.differentiated]
     wanted = [one for one in call.inputs if one.differentiated]
-    unroller = _Unroller(_meanings(passes, given))
+    unroller = _Unroller(meanings(passes, given))
     arguments = [
         unroller.give(tensor, source, operand.dtype)
         for tensors, operands, source in zip(

@@ -1,4 +1,4 @@
-"""Paddle has no hook around every operation, so a function with all its passes is one opaque step."""
+"""Paddle has no hook around every operation, so a function and its passes are one opaque step."""
 
 from __future__ import annotations
 

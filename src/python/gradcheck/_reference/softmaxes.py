@@ -23,7 +23,7 @@ _TERMS = (("restated", 1.0), ("recomputed", 4.0))
 
 def _rms(array: Array) -> float:
     finite = array[abs(array) < 1e4]  # Any larger is a mask.
-    return float((finite * finite).sum() / max(len(finite), 1)) ** 0.5
+    return math.sqrt((finite * finite).sum() / max(len(finite), 1))
 
 
 def _of_weights(weights: Array, *maxima: Array) -> Array:

@@ -15,8 +15,8 @@ aten = torch.ops.aten
 #: Those for which PyTorch's own decomposition serves. It shows their kinks too.
 _FUSED = """
     native_layer_norm native_layer_norm_backward native_group_norm native_group_norm_backward
-    native_batch_norm native_batch_norm_backward _native_batch_norm_legit
-    _batch_norm_with_update _native_batch_norm_legit_no_training _fused_rms_norm _fused_rms_norm_backward _safe_softmax
+    native_batch_norm native_batch_norm_backward _native_batch_norm_legit _batch_norm_with_update
+    _native_batch_norm_legit_no_training _fused_rms_norm _fused_rms_norm_backward _safe_softmax
     _log_softmax_backward_data logsumexp logaddexp logaddexp2 linalg_vector_norm gelu gelu_backward
     silu silu_backward mish mish_backward softplus softplus_backward elu elu_backward celu hardswish
     hardswish_backward hardsigmoid hardsigmoid_backward hardtanh hardtanh_backward leaky_relu
@@ -24,10 +24,11 @@ _FUSED = """
     hardshrink_backward _prelu_kernel _prelu_kernel_backward rrelu_with_noise_backward tanh_backward
     sigmoid_backward logit logit_backward glu glu_backward log_sigmoid_forward log_sigmoid_backward
     lerp addcmul addcdiv addmm addmv addr baddbmm mse_loss mse_loss_backward smooth_l1_loss
-    smooth_l1_loss_backward huber_loss huber_loss_backward soft_margin_loss soft_margin_loss_backward
-    binary_cross_entropy binary_cross_entropy_backward binary_cross_entropy_with_logits
-    nll_loss_forward nll_loss_backward nll_loss2d_forward nll_loss2d_backward native_dropout_backward
-    xlogy nan_to_num frac _weight_norm_interface _euclidean_dist linalg_cross
+    smooth_l1_loss_backward huber_loss huber_loss_backward soft_margin_loss
+    soft_margin_loss_backward binary_cross_entropy binary_cross_entropy_backward
+    binary_cross_entropy_with_logits nll_loss_forward nll_loss_backward nll_loss2d_forward
+    nll_loss2d_backward native_dropout_backward xlogy nan_to_num frac _weight_norm_interface
+    _euclidean_dist linalg_cross
     """.split()
 
 

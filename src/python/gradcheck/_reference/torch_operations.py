@@ -13,18 +13,19 @@ from .trace import Gauge, Run
 
 _BY_OPERATION = {
     "move": """
-        clone copy _to_copy convert_element_type copy_strided lift_fresh_copy cat stack flip rev roll
-        rot90 repeat repeat_interleave index _unsafe_index index_select gather take embedding scatter
-        masked_fill masked_scatter masked_scatter_backward masked_select where fill neg abs max min
-        amax amin aminmax maximum minimum fmax fmin clamp_min clamp_max relu sort topk kthvalue median
-        nanmedian mode cummax cummin tril triu diag_embed block_diag constant_pad_nd reflection_pad1d
-        reflection_pad2d reflection_pad3d replication_pad1d replication_pad2d replication_pad3d im2col
-        max_pool2d_with_indices max_pool3d_with_indices adaptive_max_pool2d adaptive_max_pool3d
-        fractional_max_pool2d fractional_max_pool3d max_unpool2d max_unpool3d upsample_nearest1d
-        upsample_nearest2d upsample_nearest3d _upsample_nearest_exact1d _upsample_nearest_exact2d
-        _upsample_nearest_exact3d pixel_shuffle pixel_unshuffle channel_shuffle slice_backward
-        select_backward diagonal_backward slice_scatter select_scatter diagonal_scatter
-        as_strided_scatter index_copy index_fill complex _conj_physical conj_physical copysign
+        clone copy _to_copy convert_element_type copy_strided lift_fresh_copy cat stack flip rev
+        roll rot90 repeat repeat_interleave index _unsafe_index index_select gather take embedding
+        scatter masked_fill masked_scatter masked_scatter_backward masked_select where fill neg abs
+        max min amax amin aminmax maximum minimum fmax fmin clamp_min clamp_max relu sort topk
+        kthvalue median nanmedian mode cummax cummin tril triu diag_embed block_diag constant_pad_nd
+        reflection_pad1d reflection_pad2d reflection_pad3d replication_pad1d replication_pad2d
+        replication_pad3d im2col max_pool2d_with_indices max_pool3d_with_indices adaptive_max_pool2d
+        adaptive_max_pool3d fractional_max_pool2d fractional_max_pool3d max_unpool2d max_unpool3d
+        upsample_nearest1d upsample_nearest2d upsample_nearest3d _upsample_nearest_exact1d
+        _upsample_nearest_exact2d _upsample_nearest_exact3d pixel_shuffle pixel_unshuffle
+        channel_shuffle slice_backward select_backward diagonal_backward slice_scatter
+        select_scatter diagonal_scatter as_strided_scatter index_copy index_fill complex
+        _conj_physical conj_physical copysign
         """,
     "made": "arange linspace eye full scalar_tensor iota",
     "add": "add sub rsub",

@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from .._calls import FP8, Call
+from .._calls import FP8, Call, Operand
 from .._frameworks import Function
 from .._frameworks.torch_framework import TorchAutograd
 from . import torch_operations
@@ -51,6 +51,12 @@ def _users_line() -> str:
     while frame.f_back and frame.f_code.co_filename.startswith(_NOT_THE_USERS):
         frame = frame.f_back
     return f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}"
+
+
+def _named(func: Any, args: Any, kwargs: Any) -> dict[str, Any]:
+    """All of an operator's arguments, with the defaults that the dispatcher leaves out."""
+    named = {one.name: one.default_value for one in func._schema.arguments}
+    return {**named, **dict(zip(named, args, strict=False)), **kwargs}
 
 
 @functools.cache
@@ -280,14 +286,12 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         )
 
     def _draw(self, func: Any, args: Any, kwargs: Any) -> Any:
-        """What is drawn is a constant. An operator that also applies it does so in further steps."""
+        """What is drawn is a constant. An operator that applies it does so in further steps."""
         name = func.overloadpacket.__name__
         if torch._C._dispatch_has_kernel_for_dispatch_key(func.name(), "CompositeImplicitAutograd"):
             return self._formula(func, args, kwargs)
-        if name == "rrelu_with_noise" and not (*args, False, False, False)[4]:
-            slope = (
-                sum((*args[2:4], 1 / 8, 1 / 3)[:2]) / 2 if len(args) != 3 else (args[2] + 1 / 3) / 2
-            )
+        if name == "rrelu_with_noise" and not (named := _named(func, args, kwargs))["training"]:
+            slope = (named["lower"] + named["upper"]) / 2
             return self._inside(name, lambda: aten.leaky_relu.default(args[0], slope))
         returned = func(*args, **kwargs)
         if name == "native_dropout":
@@ -313,7 +317,7 @@ def record(function: Function, call: Call, given: Sequence[Sequence[Tensor]]) ->
             recorder.storages.give(tensor, "upstream", operand.dtype)
 
     autograd = TorchAutograd(function, call)
-    passes = (
+    passes: Sequence[tuple[Callable[[], Sequence[Any]], list[Operand]]] = (
         (lambda: autograd.forward(given[0]), call.outputs),
         (lambda: autograd.backward(given[1]), wanted),
         (

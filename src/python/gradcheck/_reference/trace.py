@@ -145,7 +145,7 @@ class Trace:
         return self.steps[-1]
 
     def prune(self, outputs: int) -> None:
-        """Drops the steps that no result needs, and the branches that the first `outputs` do not."""
+        """Drops the steps that no result needs, and branches that the first `outputs` do not."""
         needed, forward, kept = set(self.results), set(self.results[:outputs]), []
         for step in reversed(self.steps):
             if step.taken is not None or not needed.isdisjoint(step.results):
