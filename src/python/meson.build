@@ -12,7 +12,7 @@ sources += files(
 python_package = meson.current_source_dir() / 'gradcheck'
 run_command('mkdir', '-p', meson.project_build_root() / 'python', check: true)
 run_command('ln', '-sfn', python_package, meson.project_build_root() / 'python' / 'gradcheck', check: true)
-python_caches = ['__pycache__', '_builtin/__pycache__', '_frameworks/__pycache__', '_reference/__pycache__']
+python_caches = ['__pycache__', '_builtin/__pycache__', '_frameworks/__pycache__', '_reference/__pycache__', '_triton/__pycache__']
 install_subdir('gradcheck', install_dir: companions_dir / 'python', exclude_directories: python_caches)
 
 # pytest finds the plug-in by this, where pip has not installed the package.

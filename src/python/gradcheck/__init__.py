@@ -7,6 +7,7 @@ from ._explore import Exploration, explore
 from ._native import Error
 from ._result import Element, Result, TensorResult
 from ._tensor_cores import tensor_core_matmul
+from ._triton import emulate_triton
 
 __all__ = [
     "Element",
@@ -19,6 +20,7 @@ __all__ = [
     "TorchDevice",
     "assert_correct",
     "check",
+    "emulate_triton",
     "explore",
     "tensor_core_matmul",
 ]

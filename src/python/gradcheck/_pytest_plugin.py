@@ -14,6 +14,7 @@ from typing import Any
 import pytest
 
 from . import _native, _test_run
+from ._triton import emulate_triton
 
 _FORMATS = ("json", "html", "junit")
 _EXIT_STATUS = {"failed": 1, "unusable": 2}
@@ -26,6 +27,17 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         group.addoption(f"--gradcheck-{kind}", metavar="FILE", help=text)
     text = "fail if the checks are worse than in this JSON report"
     group.addoption("--gradcheck-baseline", metavar="FILE", help=text)
+    text = "run Triton's kernels on the CPU, rounding as this GPU does"
+    group.addoption("--gradcheck-emulate-triton", metavar="GPU", help=text)
+
+
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    """Before a conftest.py can ask Triton how it runs."""
+    if (gpu := early_config.known_args_namespace.gradcheck_emulate_triton) is not None:
+        try:
+            emulate_triton(gpu)
+        except _native.Error as error:
+            raise pytest.UsageError(f"--gradcheck-emulate-triton: {error}") from None
 
 
 def pytest_configure(config: pytest.Config) -> None:
