@@ -1,1 +1,1 @@
-unit_tests += {'array': files('numbers_test.cpp')}
+unit_tests += {'array': files('numbers_test.cpp', 'tensor_cores_test.cpp')}

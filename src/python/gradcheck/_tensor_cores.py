@@ -62,7 +62,9 @@ def multiply_arrays(*operands: Any, gpu: str, dtypes: tuple[str, ...] = ()) -> A
     return multiply_buffers(buffers, gpu, lambda result: numpy_buffers.view(result, {}).copy())
 
 
-def multiply_buffers(operands: list[Buffer], gpu: str, copy: Callable[[Buffer], _Result]) -> _Result:
+def multiply_buffers(
+    operands: list[Buffer], gpu: str, copy: Callable[[Buffer], _Result]
+) -> _Result:
     """Likewise for contiguous buffers. The result's is only lent, to `copy`."""
     if not isinstance(gpu, str):
         raise TypeError(f"gpu must be a name, such as 'h100', not {gpu!r}")
