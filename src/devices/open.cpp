@@ -30,10 +30,8 @@ fs::path companion(const std::string& folder, const std::string& file) {
 }
 
 WorkerCommand plugin_command(const fs::path& plugin) {
-    // A restart is cheap, and after an error a GPU's context may be beyond use.
     return {.arguments = {companion("worker", "gradcheck-worker"), this_library(),
-                          fs::absolute(plugin)},
-            .restart_after_error = true};
+                          fs::absolute(plugin)}};
 }
 
 WorkerCommand python_command(const std::string& device, const DeviceOptions& options) {

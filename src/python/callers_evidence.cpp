@@ -30,6 +30,23 @@ Record advice_on_writes(const Dossier& dossier, const std::string& names) {
     return {{.tensor = write->tensor, .finding = Finding{"undeclared_write", text}}};
 }
 
+Result checked_again(CallbackDevice& device, const Case& spec) {
+    return check_by({}, spec, spec.dtypes.front(), std::array<Device*, 1>{&device},
+                    {.diagnose = false})[0];
+}
+
+/// Of a tensor that has failed only in the run that `words` describe.
+Evidence fault_only(const std::string& words, const TensorResult& tensor, Rule rule,
+                    Finding finding) {
+    return {.kind = Kind::fault,
+            .tensor = tensor.name,
+            .message = fmt::format("only {}: {}", words, tensor.message),
+            .rule = rule,
+            .draw = Evidence::further,
+            .ranking = Ranking{tensor.failed, tensor.worst, tensor.histogram, tensor.heat_maps},
+            .finding = std::move(finding)};
+}
+
 /// The faults of a check under a `Condition` of _conditions.py, which Python has switched on.
 Record faults_under(const Json& condition, CallbackDevice& device, Case spec) {
     spec.order = 1;
@@ -37,20 +54,39 @@ Record faults_under(const Json& condition, CallbackDevice& device, Case spec) {
         spec.grad_outputs = {
             {"y", {.source = TensorSpec::Source::constant, .first = condition["upstream"]}}};
     }
-    const std::string words = condition["words"];
-    const Result result = check_by({}, spec, spec.dtypes.front(), std::array<Device*, 1>{&device},
-                                   {.diagnose = false})[0];
+    const Result result = checked_again(device, spec);
     Record found;
     for (const TensorResult& tensor : result.tensors) {
         if (tensor.order == 1 && tensor.status == Status::fail) {
-            found.push_back({.kind = Kind::fault,
-                             .tensor = tensor.name,
-                             .message = fmt::format("only {}: {}", words, tensor.message),
-                             .rule = condition["is_layout"] ? Rule::strides : Rule::repeat,
-                             .draw = Evidence::further,
-                             .ranking = Ranking{tensor.failed, tensor.worst, tensor.histogram,
-                                                tensor.heat_maps},
-                             .finding = Finding{condition["kind"], condition["finding"]}});
+            found.push_back(fault_only(condition["words"], tensor,
+                                       condition["is_layout"] ? Rule::strides : Rule::repeat,
+                                       {condition["kind"], condition["finding"]}));
+        }
+    }
+    return found;
+}
+
+/// Checks the function again in each further configuration of its autotuned kernels.
+Record other_configurations(CallbackDevice& device, const Case& spec, const Result& first) {
+    const Finding finding{"configuration", "the first configuration is right, but on a GPU the "
+                                           "autotuner picks whichever is the fastest"};
+    Record found;
+    while (!has_fault(found) && device.send("next_configuration", Json::object())) {
+        const Result result = checked_again(device, spec);
+        const bool failed = fails_run(result, false);
+        const std::string words = device.send("configuration", {{"is_last", failed}});
+        for (const TensorResult& tensor : result.tensors) {
+            const auto same = std::ranges::find(first.tensors, tensor.name, &TensorResult::name);
+            if (tensor.status == Status::fail) {
+                found.push_back(fault_only(words, tensor, Rule::repeat, finding));
+            } else if (tensor.status != Status::pass && same != first.tensors.end() &&
+                       same->status == Status::pass) {
+                found.push_back({Kind::omission, "",
+                                 fmt::format("{} {} ({})", tensor.name, words, tensor.message)});
+            }
+        }
+        if (failed && !has_fault(found)) {
+            found.push_back({Kind::fault, "", fmt::format("only {}: {}", words, result.message)});
         }
     }
     return found;
@@ -72,6 +108,9 @@ Record unasked_runs(CallbackDevice& device, const Case& spec) {
 /// `findings` is of FunctionServer.findings in _function.py.
 Record seen_in_python(const Json& findings, const Dossier& dossier) {
     Record found;
+    for (const Json& stray : findings["strays"]) {
+        found.push_back({Kind::fault, "", stray, Rule::memory});
+    }
     for (const Json& what : findings["left_out"]) {
         found.push_back({Kind::omission, "", what});
     }
@@ -96,7 +135,13 @@ Record seen_in_python(const Json& findings, const Dossier& dossier) {
 } // namespace
 
 Record callers_evidence(CallbackDevice& device, const Case& spec, const Dossier& dossier) {
-    Record found = fails_run(conclude(dossier), false) ? Record() : unasked_runs(device, spec);
+    Record found;
+    if (const Result first = conclude(dossier); !fails_run(first, false)) {
+        found = unasked_runs(device, spec);
+        if (!has_fault(found)) {
+            append(found, other_configurations(device, spec, first));
+        }
+    }
     const Json findings = device.send("findings", Json::object());
     append(found, advice_on_writes(dossier, findings["written"]));
     append(found, seen_in_python(findings, dossier));

@@ -18,8 +18,6 @@ struct WorkerCommand {
     std::vector<std::string> environment; ///< "NAME=value", over this process's own.
     double timeout = 0;                   ///< Seconds for one request. 0: no limit.
     double startup = 10;                  ///< Further seconds for opening the device.
-    /// Replaces a worker whose kernel threw Crash, in case that left it in a bad state.
-    bool restart_after_error = false;
     bool show_output = false; ///< Copies what the worker prints to standard error.
 };
 

@@ -194,13 +194,10 @@ Message Worker::await(const std::string& activity, double seconds) {
     if (outcome == Outcome::error) {
         throw Error(message);
     }
-    const auto traceback = reply->take<std::string>();
-    if (command_->restart_after_error) {
-        output_ += traceback;
-        fail(message);
-    }
+    // After an error a GPU's context may be beyond use, so the worker is replaced.
     capture_output();
-    throw Crash(message, output_ + traceback);
+    output_ += reply->take<std::string>();
+    fail(message);
 }
 
 void Worker::reject_reply(const std::string& activity) {

@@ -7,7 +7,7 @@ import json
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from . import _frameworks, _native
+from . import _frameworks, _native, _strays
 from ._calls import FLOATING, WORKING, Buffer, Call, Frame
 from ._conditions import Condition, Conditions
 from ._frameworks import Tensor
@@ -15,6 +15,7 @@ from ._native import Crash, Unsupported
 from ._reference.recordings import Reference
 from ._server import Kernel, Server
 from ._subject import StartAgain, Subject
+from ._triton import configurations
 
 _BYPASSED = (
     "the function ignores this argument and uses the caller's own tensor, which the check can "
@@ -89,6 +90,8 @@ class CallersKernel(Kernel):
         except (Unsupported, Crash):
             raise
         except Exception as error:
+            if _frameworks.spoils_process(error):
+                raise Crash(_frameworks.spoilage(error)) from error
             if order == 1 and server.subject.keeps_graph and "donated buffers" in str(error):
                 server.subject.keeps_graph = False  # Compiled code that frees what it saved.
                 raise StartAgain from None
@@ -107,6 +110,8 @@ class CallersKernel(Kernel):
                 buffer.fill_with_nan()
             return []
         server.passes_done.add(order)
+        if not server.reports_strays and (strays := _strays.take()):
+            raise Crash(strays[0])
         return left_out
 
 
@@ -135,6 +140,8 @@ class FunctionServer(Server):
         self.written: dict[str, None] = {}
         #: The inputs that the call at hand has contiguous, as a diagnosis may ask.
         self.dense: set[int] = set()
+        #: Whether the command asks for `findings`. If not, a stray access is a crash.
+        self.reports_strays = False
         self._has_surveyed = False
         self._without_gradient: list[int] = []
         self._remarks: dict[str, str] = {}
@@ -175,6 +182,13 @@ class FunctionServer(Server):
     def impose(self, kind: str | None) -> None:
         self.condition = Condition.named(kind) if kind else None
 
+    def next_configuration(self) -> bool:
+        return configurations.next_round()
+
+    def configuration(self, is_last: bool) -> str:
+        """The words for the one that has just run."""
+        return configurations.finish_round(is_last)
+
     def bypassed(self) -> list[str]:
         return self.subject.bypassed(self._without_gradient)
 
@@ -186,7 +200,8 @@ class FunctionServer(Server):
             words = "it repeats the result of an earlier call on other data, as if that were cached"
             diagnoses[name] = "cached_result", words
         return {
-            "left_out": self.subject.left_out(),
+            "left_out": self.subject.left_out() + configurations.left_out(),
+            "strays": _strays.take(),
             "doubts": dict.fromkeys(doubted, _BYPASSED),
             "diagnoses": diagnoses,
             "remarks": self._remarks,
@@ -249,6 +264,7 @@ class FunctionServer(Server):
     def ask(self, command: str, request: dict[str, Any]) -> Any:
         """Runs a command of the library's, once the request has what only a run can show."""
         subject = self.subject
+        self.reports_strays = command == "check"
         named = request["dtype"] or self.framework.autocast_dtype()
         # The first call of an op of the catalogue is judged, unless it shows other dtypes.
         if not subject.catalogued:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib.util
+import os
 import sys
 from pathlib import Path
 from typing import Any
@@ -62,4 +63,6 @@ class _LateServer:
 
 
 def serve(name: str) -> int:
+    # There is a worker for each core, and JAX would take 75% of the GPU's memory in every one.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     return int(_native.call("serve", _LateServer(name)))

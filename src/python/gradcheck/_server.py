@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
+from . import _guards
 from ._calls import Buffer, Call, Frame
 from ._frameworks import Autograd, Framework, Tensor
 from ._native import Crash
@@ -38,10 +39,12 @@ class Kernel:
 
     def run(self, order: int, frame: Frame) -> list[int]:
         """Returns the positions of the outputs that the function leaves out."""
-        with self.framework.working_on(self.call):
+        framework = self.framework
+        with framework.working_on(self.call), framework.fresh_memory_poisoned(self.place):
             left_out = self._forward(frame) if order == 0 else self._backward(order, frame)
             # The library notices inputs that changed by looking at its own copies.
             self.write_back_inputs(frame)
+            self._inspect_guards(self.inputs, frame.inputs)
         return left_out
 
     def start(self, inputs: Sequence[Buffer | None]) -> Sequence[Tensor]:
@@ -70,8 +73,15 @@ class Kernel:
             self._store("grad2.", grads2, frame.grads2, inputs)
             self._store("jvp.", jvps, frame.jvps, outputs)
             self.write_back_upstream(directions, frame.directions)
+            self._inspect_guards(directions, frame.directions)
         self.write_back_upstream(upstream, frame.grad_outputs)
+        self._inspect_guards(upstream, frame.grad_outputs)
         return []
+
+    def _inspect_guards(self, tensors: Sequence[Tensor], buffers: Sequence[Buffer | None]) -> None:
+        for tensor, buffer in zip(tensors, filter(None, buffers), strict=False):
+            if offsets := self.framework.trespasses(tensor):
+                _guards.report(offsets, self.framework.layout_of(tensor).strides, buffer)
 
     def _load(self, buffers: Sequence[Buffer | None]) -> list[Tensor]:
         return [self.framework.load(one, self.place, one.layout()) for one in buffers if one]

@@ -255,6 +255,8 @@ class Subject:
         except StartAgain:
             self.prime(wrt, order)
         except Exception as error:
+            if _frameworks.spoils_process(error):
+                raise
             if "donated buffers" not in str(error):
                 reason = f"{type(error).__name__}: {_frameworks.summary(error)}"
                 self.leave_out(f"a first call on other data (the device refused it: {reason})")

@@ -6,6 +6,7 @@ import contextlib
 import functools
 import importlib
 import random
+import re
 import sys
 import threading
 from abc import ABC, abstractmethod
@@ -23,6 +24,12 @@ Function: TypeAlias = Callable[[Sequence[Tensor]], list[Tensor]]
 Derivatives: TypeAlias = Sequence[Tensor | None]
 
 _NAMES = ("torch", "jax", "paddle")
+#: In the words of CUDA's and HIP's runtimes, and of CUDA's driver.
+_STICKY = re.compile(
+    r"illegal (memory access|instruction)|misaligned address|device-side assert|hardware stack "
+    r"error|invalid program counter|launch (failure|timed out)|uncorrectable (ECC|NVLink)|"
+    r"CUDA_ERROR_(ILLEGAL|MISALIGNED|ASSERT|LAUNCH_FAILED|LAUNCH_TIMEOUT|HARDWARE_STACK|INVALID_PC)"
+)
 #: Reentrant, since a function under test may itself run a check.
 _TURN = threading.RLock()
 
@@ -129,6 +136,14 @@ class Framework(ABC):
     ) -> list[bool]:
         """For each of `others`, whether the function reads it when it is called with `inputs`."""
 
+    def trespasses(self, tensor: Tensor) -> list[int]:
+        """Of one that `load` made, the offsets at which its guards or its gaps were written."""
+        return []
+
+    def fresh_memory_poisoned(self, place: Any) -> contextlib.AbstractContextManager[None]:
+        """Meanwhile, memory that nothing has initialised does not hold an earlier result."""
+        return contextlib.nullcontext()
+
     def upstream_parts(self, upstream: Tensor) -> Tensor:
         """The upstream gradient of an output's parts, given that of the complex output."""
         return self.parts(upstream)
@@ -181,6 +196,8 @@ class Framework(ABC):
 
     def refuses(self, error: Exception) -> bool:
         text = str(error)
+        if spoils_process(error):
+            return False
         return isinstance(error, NotImplementedError) or any(one in text for one in self.refusals)
 
 
@@ -220,6 +237,19 @@ def of(values: Any, function: Any = None) -> Framework:
 def summary(error: Exception) -> str:
     """The first line of an error's message."""
     return next((line.strip() for line in str(error).splitlines() if line.strip()), "")[:300]
+
+
+def spoils_process(error: Exception) -> bool:
+    """After one of these, such as an illegal access, every later call to the GPU fails."""
+    return _STICKY.search(str(error)) is not None
+
+
+def spoilage(error: Exception) -> str:
+    """The message for such an error."""
+    return (
+        f"{type(error).__name__}: {summary(error)}; every later call to the GPU will fail, until "
+        "the process is restarted"
+    )
 
 
 def random_state(framework: Framework) -> tuple[Any, Any, Any]:

@@ -8,10 +8,10 @@ from typing import Any
 
 import torch
 
-from .._calls import ITEM_SIZE, Buffer, Call, Layout, extent, once
+from .._calls import ITEM_SIZE, Buffer, Call, Layout, once
 from .._native import Unsupported
 from .._reference.trace import Trace
-from . import Autograd, Derivatives, Framework, Function, Tensor, dtype_named, torch_graphs
+from . import Autograd, Derivatives, Framework, Function, Tensor, dtype_named, torch_graphs, torch_memory
 
 DTYPES = {
     "fp64": torch.float64,
@@ -127,14 +127,7 @@ class Torch(Framework):
         if 0 in buffer.shape:
             return torch.empty(buffer.shape, dtype=dtype, device=place)
         values = _view(buffer)
-        size = layout.offset + max(extent(buffer.shape, layout.strides), layout.room)
-        if size > values.numel() or layout.room:
-            # NaN in the gaps shows a kernel that ignores the strides.
-            gap = torch.nan if dtype.is_floating_point else 0
-            storage = torch.full([size], gap, dtype=dtype, device=place)
-        else:
-            storage = torch.empty([size], dtype=dtype, device=place)
-        tensor = storage.as_strided(buffer.shape, layout.strides, layout.offset).detach()
+        tensor = torch_memory.guarded(buffer, dtype, place, layout)
         index = once(layout.strides)
         tensor[index].copy_(values[index])
         # Elements that share memory cannot differ, as they do after a finite-difference step.
@@ -148,6 +141,12 @@ class Torch(Framework):
         if 0 not in buffer.shape:
             index = once(buffer.strides)
             _view(buffer)[index].copy_(tensor.detach()[index])
+
+    def trespasses(self, tensor: Tensor) -> list[int]:
+        return torch_memory.trespasses(tensor)
+
+    def fresh_memory_poisoned(self, place: Any) -> contextlib.AbstractContextManager[None]:
+        return torch_memory.fresh_memory_poisoned(place)
 
     def native_dtype(self, dtype: str) -> Any:
         return DTYPES[dtype]
@@ -230,12 +229,13 @@ class Torch(Framework):
         return torch_recorder.record(function, call, given)
 
     def random_state(self) -> Any:
-        gpus = torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else []
-        return torch.get_rng_state(), gpus
+        started = [gpus for gpus in (torch.cuda, torch.xpu) if gpus.is_initialized()]
+        return torch.get_rng_state(), [(gpus, gpus.get_rng_state_all()) for gpus in started]
 
     def restore_random(self, state: Any) -> None:
         torch.set_rng_state(state[0])
-        torch.cuda.set_rng_state_all(state[1])
+        for gpus, states in state[1]:
+            gpus.set_rng_state_all(states)
 
     def seed_random(self, seed: int) -> None:
         torch.manual_seed(seed)

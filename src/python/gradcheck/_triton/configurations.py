@@ -62,8 +62,12 @@ def next_round() -> bool:
     return rounds.position > 0
 
 
-def end_rounds() -> None:
-    _running[-1].position = 0
+def finish_round(is_last: bool) -> str:
+    """Returns the words for it."""
+    words = this_round()
+    if is_last:
+        _running[-1].position = 0
+    return words
 
 
 def this_round() -> str:

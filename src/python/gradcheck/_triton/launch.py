@@ -16,6 +16,7 @@ from triton.runtime.jit import _normalize_ty, mangle_type
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 from .. import _strays
+from .._frameworks import summary
 from . import configurations, source, statements
 from .statements import BUILDER, SEMANTIC
 
@@ -117,7 +118,8 @@ def run_autotuned(tuner: Any, *args: Any, **kwargs: Any) -> Any:
         except StaticAssertionError as error:
             refusal = error
         except Exception as error:
-            if configurations.this_round():  # On a GPU, tuning would have ended with it.
-                _strays.note(f"the Triton kernel {name} raises {type(error).__name__}: {error}")
+            # On a GPU, tuning would have ended with it.
+            if (words := configurations.this_round()) and not isinstance(error, NotImplementedError):
+                _strays.note(f"only {words}: {type(error).__name__}: {summary(error)}")
             raise
     raise refusal

@@ -13,6 +13,7 @@ import numpy as np
 import triton
 
 from .. import _strays
+from . import configurations
 from .formats import Array
 
 _TAG_SHIFT = 52
@@ -96,5 +97,7 @@ class Memory:
             f"the Triton kernel {self.kernel} {verb} out of bounds at {users_line()}: program "
             f"{program} reaches {place if pointer > _ADDRESS else 'a null pointer'}"
         )
+        if autotuned := configurations.this_round():
+            message = f"only {autotuned}: {message}"
         if not _strays.note(message):
             raise IndexError(message)
