@@ -1,12 +1,13 @@
 """Kernels of Liger-Kernel, flash-linear-attention (fla) and JAX, each beside a plain function.
 
-The kernels are the libraries' own, run by an interpreter on the CPU. So are the references from
-`fla.ops.*.naive`; a model wrote the others. `measure.py` counts the checker's verdicts.
+The kernels are the libraries' own, as they ship, and so are the references from `fla.ops.*.naive`;
+a model wrote the others. Triton's run on an emulated H100, and Pallas's in its interpreter.
+`measure.py` counts the checker's verdicts.
 """
 
-from . import interpreter
+import gradcheck
 
-interpreter.install()  # Triton reads its mode when a kernel is defined.
+gradcheck.emulate_triton("h100")
 
 from . import fla_layers, fla_sequences, liger, pallas  # noqa: E402
 

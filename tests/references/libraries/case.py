@@ -1,7 +1,6 @@
 """A library's kernel with its reference, its data and the verdicts that it should get."""
 
 import dataclasses
-import functools
 from collections.abc import Callable
 
 import gradcheck
@@ -9,13 +8,6 @@ import torch
 import torch.nn.functional as F
 
 DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
-# Their backward works in place, so a second one over the same graph is wrong.
-SPEND_WHAT_THEY_SAVE = {
-    *(f"liger.fused_linear_{loss}" for loss in ("cross_entropy", "jsd", "kl_div")),
-    "liger.swiglu",
-    "liger.geglu",
-    "fla.fused_linear_cross_entropy",
-}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,6 +17,9 @@ class Case:
     reference: Callable
     data: tuple  # For each input, a function of a generator and a dtype that draws it.
     wrt: tuple | None = None  # Positions.
+    order: int = 1
+    mutates: tuple = ()  # What it overwrites by design.
+    uses_tf32: bool = False  # In fp32, it leaves `tl.dot` at its default precision.
     dtypes: tuple = tuple(DTYPES)
     # For each dtype in which the verdict is not a pass: that verdict, and the reason.
     expected: dict = dataclasses.field(default_factory=dict)
@@ -32,13 +27,16 @@ class Case:
     def status(self, dtype):
         return self.expected[dtype][0] if dtype in self.expected else "pass"
 
+    def policy(self, dtype):
+        return None #["h100", "tf32"] if self.uses_tf32 and dtype == "fp32" else "h100"
+
     def inputs(self, dtype, seed=0):
         generator = torch.Generator().manual_seed(seed)
         return tuple(draw(generator, DTYPES[dtype]) for draw in self.data)
 
     def check(self, dtype, seed=0):
         how = {"reference": self.reference, "wrt": self.wrt, "seed": seed}
-        how["mutates"] = ["saved"] if self.name in SPEND_WHAT_THEY_SAVE else None
+        how.update(order=self.order, mutates=self.mutates, policy=self.policy(dtype))
         return gradcheck.check(self.kernel, self.inputs(dtype, seed), **how)
 
     def derivatives(self, function, inputs):
@@ -46,10 +44,12 @@ class Case:
         floating = [i for i, x in enumerate(inputs) if x.is_floating_point()]
         inputs = [x.clone() for x in inputs]
         leaves = [inputs[i].requires_grad_() for i in self.wrt or floating]
-        outputs = function(*inputs)
+        outputs = function(*(x.clone() for x in inputs))  # Autograd forbids a write to a leaf.
         outputs = outputs if isinstance(outputs, tuple) else (outputs,)
+        if self.order == 0:
+            return [y.detach() for y in outputs]
         upstream = [upstream_gradient(y.shape).to(y.dtype) for y in outputs]
-        return [*(y.detach() for y in outputs), *torch.autograd.grad(outputs, leaves, upstream)]
+        return [*(y.detach().clone() for y in outputs), *torch.autograd.grad(outputs, leaves, upstream)]
 
     def widened(self, x):
         return x.float() if x.is_floating_point() else x
@@ -79,29 +79,6 @@ def upstream_gradient(shape):
 def relative_error(got, want):
     assert got.shape == want.shape, (got.shape, want.shape)
     return ((got.double() - want.double()).abs().max() / want.double().abs().max()).item()
-
-
-class CopyGradient(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx, y):
-        return y.clone()
-
-    @staticmethod
-    def backward(ctx, gy):
-        return gy.clone()
-
-
-def on_copies(kernel):
-    """For a kernel that, by design, overwrites its inputs or its upstream gradients."""
-
-    @functools.wraps(kernel)
-    def wrapped(*inputs):
-        outputs = kernel(*(x.clone() for x in inputs))
-        if isinstance(outputs, tuple):
-            return tuple(map(CopyGradient.apply, outputs))
-        return CopyGradient.apply(outputs)
-
-    return wrapped
 
 
 def normal(*shape, mean=0.0, std=1.0, then=lambda x: x):

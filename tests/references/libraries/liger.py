@@ -2,7 +2,6 @@
 
 import torch
 import torch.nn.functional as F
-from liger_kernel.ops import dyt
 from liger_kernel.ops.experimental.embedding import LigerEmbeddingFunction
 from liger_kernel.transformers import functional as liger
 
@@ -14,13 +13,9 @@ from .case import (
     log_probabilities,
     matrix,
     normal,
-    on_copies,
     probabilities,
     rotations,
 )
-
-# DyT's backward starts a program for each core of the device, and cannot count those of a CPU.
-dyt.infer_device, dyt.get_npu_core_count = lambda: "npu", lambda: 4
 
 CASES = Family("liger")
 ROWS, WIDTH, CLASSES = 12, 200, 150
@@ -52,14 +47,14 @@ def attention_residuals(blocks, query, weight):
 
 CASES.add(
     "rms_norm",
-    lambda x, weight: liger.liger_rms_norm(x, weight, EPS, in_place=False),
+    lambda x, weight: liger.liger_rms_norm(x, weight, EPS),
     llama_rms_norm,
     X,
     WEIGHT,
 )
 CASES.add(
     "rms_norm.gemma",
-    lambda x, weight: liger.liger_rms_norm(x, weight, EPS, 1.0, "gemma", in_place=False),
+    lambda x, weight: liger.liger_rms_norm(x, weight, EPS, 1.0, "gemma"),
     lambda x, weight: (normalised(x) * (1 + weight.float())).to(x.dtype),
     X,
     normal(WIDTH, std=0.25),
@@ -67,7 +62,7 @@ CASES.add(
 CASES.add(
     "fused_add_rms_norm",
     lambda x, residual, weight: liger.liger_fused_add_rms_norm(
-        x, residual, weight, EPS, in_place=False
+        x, residual, weight, EPS
     ),
     lambda x, residual, weight: (llama_rms_norm(x + residual, weight), x + residual),
     X,
@@ -77,7 +72,7 @@ CASES.add(
 CASES.add(
     "modulated_rms_norm",
     lambda x, weight, scale, shift: liger.liger_modulated_rms_norm(
-        x, weight, scale, shift, EPS, in_place=False
+        x, weight, scale, shift, EPS
     ),
     lambda x, weight, scale, shift: llama_rms_norm(x, weight) * (1 + scale) + shift,
     X,
@@ -95,7 +90,7 @@ CASES.add(
 )
 CASES.add(
     "poly_norm",
-    lambda x, weight, bias: liger.liger_poly_norm(x, weight, bias, EPS, in_place=False),
+    lambda x, weight, bias: liger.liger_poly_norm(x, weight, bias, EPS),
     poly_norm,
     X,
     gain(3),
@@ -109,6 +104,7 @@ CASES.add(
     normal(1, mean=0.5, std=0.1),
     WEIGHT,
     BIAS,
+    order=0,  # Its backward asks PyTorch for the number of a GPU's cores, and fails without one.
 )
 CASES.add(
     "attn_res",
@@ -162,9 +158,9 @@ def sparsemax(x):
     return (x.float() - threshold).clamp(min=0).to(x.dtype)
 
 
-CASES.add("swiglu", on_copies(liger.liger_swiglu), lambda a, b: F.silu(a) * b, X, X)
+CASES.add("swiglu", liger.liger_swiglu, lambda a, b: F.silu(a) * b, X, X)
 CASES.add(
-    "geglu", on_copies(liger.liger_geglu), lambda a, b: F.gelu(a, approximate="tanh") * b, X, X
+    "geglu", liger.liger_geglu, lambda a, b: F.gelu(a, approximate="tanh") * b, X, X
 )
 CASES.add("relu_squared", liger.liger_relu_squared, lambda x: F.relu(x).square(), X)
 CASES.add("softmax", liger.liger_softmax, lambda x: x.softmax(-1), X)
@@ -191,7 +187,7 @@ def multimodal_rope(q, k, cos, sin):
 QUERIES, KEYS = normal(1, 4, 10, 32), normal(1, 2, 10, 32)
 CASES.add(
     "rope",
-    on_copies(lambda q, k, cos, sin: liger.liger_rope(q, k, cos, sin)),
+    lambda q, k, cos, sin: liger.liger_rope(q, k, cos, sin),
     lambda q, k, cos, sin: (rotate(q, cos, sin), rotate(k, cos, sin)),
     QUERIES,
     KEYS,
@@ -200,7 +196,7 @@ CASES.add(
 )
 CASES.add(
     "qwen2vl_mrope",
-    on_copies(lambda q, k, cos, sin: liger.liger_qwen2vl_mrope(q, k, cos, sin, SECTIONS)),
+    lambda q, k, cos, sin: liger.liger_qwen2vl_mrope(q, k, cos, sin, SECTIONS),
     multimodal_rope,
     QUERIES,
     KEYS,
@@ -244,23 +240,21 @@ LOGITS, TARGET = normal(ROWS, CLASSES, std=2.0), labels(ROWS, CLASSES)
 HIDDEN, HEAD = normal(ROWS, 48), matrix(CLASSES, 48)
 CASES.add(
     "cross_entropy",
-    on_copies(lambda logits, target: liger.liger_cross_entropy(logits, target)),
+    lambda logits, target: liger.liger_cross_entropy(logits, target),
     lambda logits, target: F.cross_entropy(logits.float(), target),
     LOGITS,
     TARGET,
 )
 CASES.add(
     "cross_entropy.capped",
-    on_copies(
-        lambda logits, target: liger.liger_cross_entropy(
+            lambda logits, target: liger.liger_cross_entropy(
             logits,
             target,
             reduction="none",
             label_smoothing=0.1,
             lse_square_scale=1e-2,
             softcap=5.0,
-        )
-    ),
+        ),
     capped_cross_entropy,
     LOGITS,
     TARGET,

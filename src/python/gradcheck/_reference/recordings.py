@@ -10,7 +10,7 @@ from typing import Any
 from .. import _frameworks
 from .._calls import FLOATING, Buffer, Call, Frame
 from .._frameworks import Framework, Function, Tensor
-from .._native import Error, Unsupported
+from .._native import Crash, Error, Unsupported
 from .blends import allow_for_blends
 from .progress import Progress
 from .replay import Replayer
@@ -102,6 +102,8 @@ class Recordings:
                 reply.update(reason=f"the reference {what}, which cannot be followed", lost=True)
                 continue
             except Exception as error:
+                if _frameworks.spoils_process(error) and not reference.raises:
+                    raise Crash(f"the reference: {_frameworks.spoilage(error)}") from error
                 refuses = isinstance(error, Unsupported) or (
                     order == 2 and reference.framework.refuses(error)
                 )

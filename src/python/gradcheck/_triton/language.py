@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import sys
 import types
 from typing import Any
 
@@ -19,6 +20,8 @@ from . import launch, reductions, statements
 from .statements import BUILDER as BUILDER
 from .statements import REPLACEMENTS, SEMANTIC
 
+_FRONT_END = ("triton.language.core", "triton.language.semantic")
+
 
 def _with_semantic(function: Any) -> Any:
     """The compiler gives each built-in function this argument."""
@@ -30,6 +33,8 @@ def _with_semantic(function: Any) -> Any:
 
 
 def _truth(tensor: Any) -> bool:
+    if sys._getframe(1).f_globals.get("__name__") in _FRONT_END:
+        return True  # It asks whether there is a tensor at all.
     if tensor.handle.data.size != 1:
         raise reductions.BlockAsConditionError("a tensor of several elements is not a condition")
     return bool(SEMANTIC.cast(tensor, tl.int1).handle.data.item())
