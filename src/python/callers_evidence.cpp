@@ -108,8 +108,13 @@ Record unasked_runs(CallbackDevice& device, const Case& spec) {
 /// `findings` is of FunctionServer.findings in _function.py.
 Record seen_in_python(const Json& findings, const Dossier& dossier) {
     Record found;
-    for (const Json& stray : findings["strays"]) {
-        found.push_back({Kind::fault, "", stray, Rule::memory});
+    if (!findings["stray"].is_null()) {
+        found.push_back({Kind::fault, "", findings["stray"], Rule::memory});
+    }
+    for (const auto& [kind, text] : findings["suspects"].items()) {
+        for (const Dossier::Item& item : dossier.tensors) {
+            found.push_back({.tensor = item.slot.name, .finding = Finding{kind, text}});
+        }
     }
     for (const Json& what : findings["left_out"]) {
         found.push_back({Kind::omission, "", what});

@@ -110,8 +110,8 @@ class CallersKernel(Kernel):
                 buffer.fill_with_nan()
             return []
         server.passes_done.add(order)
-        if not server.reports_strays and (strays := _strays.take()):
-            raise Crash(strays[0])
+        if not server.reports_strays and (stray := _strays.take()):
+            raise Crash(stray)
         return left_out
 
 
@@ -201,7 +201,8 @@ class FunctionServer(Server):
             diagnoses[name] = "cached_result", words
         return {
             "left_out": self.subject.left_out() + configurations.left_out(),
-            "strays": _strays.take(),
+            "stray": _strays.take(),
+            "suspects": _strays.suspects(),
             "doubts": dict.fromkeys(doubted, _BYPASSED),
             "diagnoses": diagnoses,
             "remarks": self._remarks,

@@ -351,6 +351,7 @@ CASES.add(
     lambda q, k, v: liger.liger_fused_neighborhood_attention(q, k, v, kernel_size=7),
     neighborhood_attention,
     *[normal(1, 1, 24, 16)] * 3,
+    uses_tf32=True,
 )
 STREAMS = normal(1, 6, 4, 64)
 CASES.add(

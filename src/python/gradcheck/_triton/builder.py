@@ -19,15 +19,15 @@ from triton.runtime.interpreter import (
 )
 
 from .._native import Error
-from . import libdevice
-from .formats import FORMATS, Array, decoded, encoded, poison, saturated
+from . import libdevice, poison
+from .formats import FORMATS, Array, decoded, encoded, saturated
 from .memory import Memory, untagged
 from .products import Product
 
 Handle: TypeAlias = Any
 
 numpy_type = functools.cache(_get_np_dtype)
-_LARGER, _SMALLER = libdevice.unless_poison(np.fmax), libdevice.unless_poison(np.fmin)
+_LARGER, _SMALLER = poison.spread(np.fmax), poison.spread(np.fmin)
 
 
 def values_of(handle: Handle) -> Array:
@@ -117,7 +117,7 @@ class Builder(InterpreterBuilder):  # type: ignore[misc]
     def unary_op(self, x: Handle, operation: Any) -> Handle:
         values = values_of(x)
         wide = values.astype(np.float64) if values.dtype.kind == "f" else values
-        return holding(operation(wide), x.dtype.scalar)
+        return holding(poison.spread(operation)(wide), x.dtype.scalar)
 
     def create_fadd(self, a: Handle, b: Handle) -> Handle:
         for one, other in ((a, b), (b, a)):
@@ -126,7 +126,11 @@ class Builder(InterpreterBuilder):  # type: ignore[misc]
         return self.binary_op(a, b, np.add)
 
     def create_fma(self, x: Handle, y: Handle, z: Handle) -> Handle:
-        return holding(values_of(x).astype(np.float64) * values_of(y) + values_of(z), z.dtype.scalar)
+        product = poison.product(values_of(x).astype(np.float64), values_of(y))
+        return holding(product + values_of(z), z.dtype.scalar)
+
+    def create_fmul(self, a: Handle, b: Handle) -> Handle:
+        return self.binary_op(a, b, poison.product)
 
     def create_maxnumf(self, a: Handle, b: Handle) -> Handle:
         return self.binary_op(a, b, _LARGER)
@@ -191,14 +195,20 @@ class Builder(InterpreterBuilder):  # type: ignore[misc]
         self, pointers: Handle, mask: Any, other: Handle | None, *_: Any, **__: Any
     ) -> Handle:
         dtype = pointers.get_element_ty()
-        held = numpy_type(dtype)
-        if other is not None:
-            rest = other.data
-        else:
-            rest = poison(held, dtype.is_floating()) if self.memory.poisons else np.zeros((), held)
         lanes = self._admitted("reads", pointers, mask)
+        if other is None and not lanes.all():
+            self.memory.note_undefined()
+        rest = self._undefined(dtype) if other is None else other.data
         rest = np.ascontiguousarray(np.broadcast_to(rest, lanes.shape))
-        return TensorHandle(native.load(untagged(pointers.data), lanes, rest, held), dtype)
+        data = native.load(untagged(pointers.data), lanes, rest, numpy_type(dtype))
+        return TensorHandle(data, dtype)
+
+    def _undefined(self, dtype: Any) -> Array:
+        if not self.memory.poisons:
+            return np.zeros(1, numpy_type(dtype))
+        if dtype.is_floating():
+            return encoded(poison.NAN.reshape(1), dtype.name)
+        return poison.integer(numpy_type(dtype))
 
     def create_tensor_pointer_load(
         self, block: Any, checked_axes: Any, padding: Any, *_: Any
@@ -217,6 +227,9 @@ class Builder(InterpreterBuilder):  # type: ignore[misc]
 
     def create_masked_store(self, pointers: Handle, value: Handle, mask: Any, *_: Any) -> None:
         lanes = self._admitted("writes", pointers, mask)
+        is_suspect = self.memory.undefined_loads and value.dtype.scalar.is_floating()
+        if is_suspect and (poison.lanes(values_of(value)) & lanes).any():
+            self.memory.explain_poison()
         native.store(untagged(pointers.data), np.ascontiguousarray(value.data), lanes)
 
     def create_atomic_cas(
@@ -240,7 +253,9 @@ class Builder(InterpreterBuilder):  # type: ignore[misc]
     def _update(self, pointers: Handle, mask: Any, change: Any) -> Handle:
         """Returns the old values. Lanes that share an address take turns."""
         waiting = self._admitted("writes", pointers, mask).copy()
-        seen = self.create_masked_load(pointers, False, None)
+        dtype = pointers.get_element_ty()
+        seen = TensorHandle(self._undefined(dtype), dtype)
+        seen = self.create_masked_load(pointers, False, seen)
         while waiting.any():
             firsts = np.unique(pointers.data[waiting], return_index=True)[1]
             lanes = np.zeros_like(waiting)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import functools
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
-Array: TypeAlias = Any
+from . import poison
+from .poison import Array as Array
 
 
 class Format(NamedTuple):
@@ -30,29 +31,16 @@ FORMATS = {
 _NATIVE = {"fp64": np.float64, "fp32": np.float32, "fp16": np.float16}
 
 
-def poison(like: Array, is_floating: bool) -> Array:
-    """A NaN with all its bits set, or an integer that is a valid index of hardly anything."""
-    if is_floating:
-        return np.array(-1, f"i{like.itemsize}").view(like)
-    return np.array(0x3F3F3F3F >> max(0, 32 - 8 * like.itemsize)).astype(like)
-
-
-def is_poison(values: Array) -> Array:
-    """Arithmetic hands on a NaN's fraction, and makes new ones with only its first bit set."""
-    second_bit = 1 << np.finfo(values.dtype).nmant - 2
-    return np.isnan(values) & (values.view(f"u{values.itemsize}") & second_bit != 0)
-
-
 @functools.cache
 def _fp8_values(dtype: str) -> Array:
     """By bits."""
     bits = np.arange(256, dtype=np.uint16)
     if dtype == "fp8e5":
-        return (bits << 8).view(np.float16).astype(np.float32)
-    # As the upper bits of an fp16 number, whose exponent has a bias that is 8 more.
-    halves = (bits >> 7 << 15 | (bits & 0x7F) << 7).view(np.float16)
-    values = halves.astype(np.float32) * 256
-    values[[0x7F, 0xFF]] = poison(values.dtype, True)
+        values = (bits << 8).view(np.float16).astype(np.float32)
+    else:  # As the upper bits of an fp16 number, whose exponent has a bias that is 8 more.
+        halves = (bits >> 7 << 15 | (bits & 0x7F) << 7).view(np.float16)
+        values = halves.astype(np.float32) * 256
+    values[0x7F], values[0xFF] = np.nan, poison.NAN
     return values
 
 
@@ -87,12 +75,14 @@ def encoded(values: Array, dtype: str, toward_zero: bool = False) -> Array:
     table = _fp8_values(dtype)[:128]
     magnitudes = np.minimum(np.abs(_on_grid(values, target, np.rint)), target.largest)
     bits = np.searchsorted(table[np.isfinite(table)], magnitudes) | np.signbit(values) << 7
-    return np.where(np.isnan(values), 0x7F, bits).astype(np.uint8)
+    nans = np.where(poison.lanes(values), 0xFF, 0x7F)
+    return np.where(np.isnan(values), nans, bits).astype(np.uint8)
 
 
 def saturated(values: Array, integer: Any) -> Array:
     """Whole numbers in an integer type, as `cvt` gives them: the nearest, and 0 for a NaN."""
     limits = np.iinfo(integer)
     wide = np.nan_to_num(values.astype(np.float64))
+    wide[poison.lanes(values)] = poison.integer(integer)
     inside = np.clip(wide, limits.min, np.nextafter(float(limits.max + 1), 0)).astype(integer)
     return np.where(wide >= limits.max, integer.type(limits.max), inside)

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from .formats import Array, is_poison
+from . import poison
+from .formats import Array
 
 Function = Callable[..., Array]
 
@@ -25,15 +26,6 @@ def _special(name: str) -> Function:
         import torch
 
         return getattr(torch.special, name)(torch.from_numpy(np.array(x))).numpy()
-
-    return function
-
-
-def unless_poison(pick: Function) -> Function:
-    """A GPU's `max` and `min` drop a NaN. An undefined value might have won, so it stays."""
-
-    def function(a: Array, b: Array) -> Array:
-        return np.where(is_poison(a), a, np.where(is_poison(b), b, pick(a, b)))
 
     return function
 
@@ -148,4 +140,5 @@ def call(symbol: str, operands: list[Array], result: Any) -> Array:
     stem = name if name in FUNCTIONS else name[:-1] if name[-1] in "fd" else ""
     if stem not in FUNCTIONS:
         raise NotImplementedError(f"libdevice's {name} is not emulated")
-    return FUNCTIONS[stem](*(x.astype(np.float64) if x.dtype.kind == "f" else x for x in operands))
+    wide = (x.astype(np.float64) if x.dtype.kind == "f" else x for x in operands)
+    return poison.spread(FUNCTIONS[stem])(*wide)

@@ -48,9 +48,23 @@ class Memory:
         self.kernel = ""
         self._regions: list[Region] = []
         self._has_strayed = False
+        #: The lines at which this launch has loaded undefined values.
+        self.undefined_loads: dict[str, None] = {}
 
     def begin(self, kernel: str) -> None:
         self.kernel, self._regions, self._has_strayed = kernel, [], False
+        self.undefined_loads = {}
+
+    def note_undefined(self) -> None:
+        self.undefined_loads[users_line()] = None
+
+    def explain_poison(self) -> None:
+        """Storing it is no fault, since nothing may read it."""
+        _strays.suspect(
+            "undefined_load",
+            f"the Triton kernel {self.kernel} stores an undefined value at {users_line()}: give "
+            f"other= or padding_option= to the masked load at {' or '.join(self.undefined_loads)}",
+        )
 
     def pointer_to(self, name: str, tensor: Any) -> int:
         tensor = tensor.base if isinstance(tensor, triton.runtime.jit.TensorWrapper) else tensor

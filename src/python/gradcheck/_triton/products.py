@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._tensor_cores import multiply_arrays
+from . import poison
 from .formats import FORMATS, Array, decoded, encoded
 
 #: The terms of one instruction, with 16-bit and with fp8 operands.
@@ -50,6 +51,17 @@ class Product(NamedTuple):
 
     def plus(self, c: Array) -> Array:
         """a @ b + c, in the type of c."""
+        result = self._plus(c)
+        if result.dtype.kind != "f" or not np.isnan(result).any():
+            return result
+        a, b = decoded(self.a, self.dtypes[0]), decoded(self.b, self.dtypes[1])
+        clean = self._replace(
+            a=np.where(poison.lanes(a), 0, self.a), b=np.where(poison.lanes(b), 0, self.b)
+        )
+        undefined = poison.in_matrix_product(a, b) | poison.lanes(c)
+        return np.where(undefined, poison.NAN.astype(c.dtype), clean._plus(c))
+
+    def _plus(self, c: Array) -> Array:
         terms, dtype = self.a.shape[-1], self.dtypes[0]
         if dtype not in FORMATS or dtype == "fp64":
             return np.matmul(self.a, self.b, dtype=c.dtype) + c

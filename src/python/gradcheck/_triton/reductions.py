@@ -9,9 +9,9 @@ import numpy as np
 import triton.language as tl
 from triton.runtime.interpreter import TensorHandle
 
+from . import poison
 from .builder import holding, values_of
 from .formats import Array
-from .libdevice import unless_poison
 
 #: From the left and the right operands' data to the results'.
 Combine = Callable[[Sequence[Array], Sequence[Array]], list[Array]]
@@ -19,8 +19,8 @@ Combine = Callable[[Sequence[Array], Sequence[Array]], list[Array]]
 #: Triton's own functions for floating operands, which are much quicker without the front end.
 _SHORTCUTS = {
     tl.standard._sum_combine.fn: np.add,
-    tl.standard._elementwise_max.fn: unless_poison(np.fmax),
-    tl.standard._elementwise_min.fn: unless_poison(np.fmin),
+    tl.standard._elementwise_max.fn: poison.spread(np.fmax),
+    tl.standard._elementwise_min.fn: poison.spread(np.fmin),
 }
 
 
