@@ -28,7 +28,7 @@ class Case:
         return self.expected[dtype][0] if dtype in self.expected else "pass"
 
     def policy(self, dtype):
-        return None #["h100", "tf32"] if self.uses_tf32 and dtype == "fp32" else "h100"
+        return None  # ["h100", "tf32"] if self.uses_tf32 and dtype == "fp32" else "h100"
 
     def inputs(self, dtype, seed=0):
         generator = torch.Generator().manual_seed(seed)
@@ -49,7 +49,10 @@ class Case:
         if self.order == 0:
             return [y.detach() for y in outputs]
         upstream = [upstream_gradient(y.shape).to(y.dtype) for y in outputs]
-        return [*(y.detach().clone() for y in outputs), *torch.autograd.grad(outputs, leaves, upstream)]
+        return [
+            *(y.detach().clone() for y in outputs),
+            *torch.autograd.grad(outputs, leaves, upstream),
+        ]
 
     def widened(self, x):
         return x.float() if x.is_floating_point() else x

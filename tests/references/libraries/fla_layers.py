@@ -109,6 +109,7 @@ CASES.add(
     TARGET,
     HEAD,
     normal(CLASSES),
+    mutates=("saved",),
 )
 CASES.add("fused_kl_div", fused_kl_div_loss, distillation, HIDDEN, HIDDEN, HEAD, HEAD, wrt=(0, 2))
 

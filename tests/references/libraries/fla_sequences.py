@@ -50,35 +50,38 @@ def heads_first(function, *inputs):
 STATE = in_fp32(normal(1, 1, FEATURES, FEATURES))
 
 
-def add_linear_attention(kernel, length):
+def add_linear_attention(kernel, length, **options):
     CASES.add(
         kernel.__name__,
         lambda q, k, v: kernel(q, k, v, normalize=False)[0],
         lambda q, k, v: naive_recurrent_linear_attn(q, k, v)[0],
         *qkv(length),
+        **options,
     )
 
 
-def add_retention(kernel, length):
+def add_retention(kernel, length, **options):
     CASES.add(
         kernel.__name__,
         lambda q, k, v: kernel(q, k, v)[0],
         lambda q, k, v: heads_first(naive_retention, q, k, v),
         *qkv(length, heads=2),
+        **options,
     )
 
 
-def add_simple_gla(kernel, length):
+def add_simple_gla(kernel, length, **options):
     CASES.add(
         kernel.__name__,
         lambda q, k, v, g: kernel(q, k, v, g)[0],
         lambda q, k, v, g: naive_recurrent_simple_gla(q, k, v, g)[0],
         *qkv(length),
         log_gates(length, 1),
+        **options,
     )
 
 
-def add_gla(kernel, length):
+def add_gla(kernel, length, **options):
     CASES.add(
         kernel.__name__,
         lambda q, k, v, g, state: kernel(q, k, v, g, initial_state=state, output_final_state=True),
@@ -86,6 +89,7 @@ def add_gla(kernel, length):
         *qkv(length),
         log_gates(length, 1, FEATURES),
         STATE,
+        **options,
     )
 
 
@@ -109,14 +113,14 @@ def add_hgrn(kernel, length):
     )
 
 
-add_linear_attention(ops.chunk_linear_attn, CHUNKED)
+add_linear_attention(ops.chunk_linear_attn, CHUNKED, uses_tf32=True)
 add_linear_attention(ops.fused_recurrent_linear_attn, STEPWISE)
-add_retention(ops.chunk_retention, CHUNKED)
-add_retention(ops.parallel_retention, CHUNKED)
-add_simple_gla(ops.chunk_simple_gla, CHUNKED)
-add_simple_gla(ops.fused_chunk_simple_gla, CHUNKED)
+add_retention(ops.chunk_retention, CHUNKED, uses_tf32=True)
+add_retention(ops.parallel_retention, CHUNKED, uses_tf32=True)
+add_simple_gla(ops.chunk_simple_gla, CHUNKED, uses_tf32=True)
+add_simple_gla(ops.fused_chunk_simple_gla, CHUNKED, uses_tf32=True)
 add_simple_gla(ops.fused_recurrent_simple_gla, STEPWISE)
-add_gla(ops.chunk_gla, CHUNKED)
+add_gla(ops.chunk_gla, CHUNKED, uses_tf32=True)
 add_gla(ops.fused_recurrent_gla, STEPWISE)
 add_delta_rule(ops.chunk_delta_rule, CHUNKED, dtypes=("fp16", "bf16"))  # It refuses fp32.
 add_delta_rule(ops.fused_recurrent_delta_rule, STEPWISE)
@@ -128,6 +132,7 @@ CASES.add(
     lambda q, k, v, beta, g: naive_recurrent_gated_delta_rule(q, k, v, beta, g)[0],
     *delta_data(CHUNKED),
     in_fp32(log_gates(CHUNKED, 1)),
+    uses_tf32=True,
 )
 CASES.add(
     "parallel_based",
@@ -142,6 +147,7 @@ CASES.add(
     vectors(CHUNKED, heads=2),
     vectors(CHUNKED),
     vectors(CHUNKED),
+    uses_tf32=True,
 )
 CASES.add(
     "parallel_forgetting_attn",
@@ -149,4 +155,5 @@ CASES.add(
     lambda q, k, v, g: naive_forgetting_attn(q, k, v, g).to(q.dtype),
     *qkv(CHUNKED),
     in_fp32(log_gates(CHUNKED, 1)),
+    uses_tf32=True,
 )

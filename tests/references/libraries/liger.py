@@ -51,6 +51,7 @@ CASES.add(
     llama_rms_norm,
     X,
     WEIGHT,
+    mutates=("grad_outputs",),
 )
 CASES.add(
     "rms_norm.gemma",
@@ -58,6 +59,7 @@ CASES.add(
     lambda x, weight: (normalised(x) * (1 + weight.float())).to(x.dtype),
     X,
     normal(WIDTH, std=0.25),
+    mutates=("grad_outputs",),
 )
 CASES.add(
     "fused_add_rms_norm",
@@ -68,6 +70,7 @@ CASES.add(
     X,
     X,
     WEIGHT,
+    mutates=("grad_outputs",),
 )
 CASES.add(
     "modulated_rms_norm",
@@ -79,6 +82,7 @@ CASES.add(
     WEIGHT,
     normal(ROWS, WIDTH, std=0.25),
     X,
+    mutates=("grad_outputs",),
 )
 CASES.add(
     "layer_norm",
@@ -95,6 +99,7 @@ CASES.add(
     X,
     gain(3),
     normal(),
+    mutates=("grad_outputs",),
 )
 CASES.add(
     "dyt",
@@ -158,9 +163,10 @@ def sparsemax(x):
     return (x.float() - threshold).clamp(min=0).to(x.dtype)
 
 
-CASES.add("swiglu", liger.liger_swiglu, lambda a, b: F.silu(a) * b, X, X)
+CASES.add("swiglu", liger.liger_swiglu, lambda a, b: F.silu(a) * b, X, X, mutates=("a", "b"))
 CASES.add(
     "geglu", liger.liger_geglu, lambda a, b: F.gelu(a, approximate="tanh") * b, X, X
+    mutates=("a", "b"),
 )
 CASES.add("relu_squared", liger.liger_relu_squared, lambda x: F.relu(x).square(), X)
 CASES.add("softmax", liger.liger_softmax, lambda x: x.softmax(-1), X)
@@ -244,6 +250,7 @@ CASES.add(
     lambda logits, target: F.cross_entropy(logits.float(), target),
     LOGITS,
     TARGET,
+    mutates=("logits",),
 )
 CASES.add(
     "cross_entropy.capped",
@@ -258,6 +265,7 @@ CASES.add(
     capped_cross_entropy,
     LOGITS,
     TARGET,
+    mutates=("logits",),
 )
 CASES.add(
     "fused_linear_cross_entropy",
@@ -269,6 +277,7 @@ CASES.add(
     HEAD,
     TARGET,
     normal(CLASSES),
+    mutates=("saved",),
 )
 CASES.add(
     "kl_div",
@@ -305,6 +314,7 @@ CASES.add(
     HIDDEN,
     HEAD,
     wrt=(0, 1),
+    mutates=("saved",),
 )
 CASES.add(
     "fused_linear_kl_div",
@@ -314,6 +324,7 @@ CASES.add(
     HEAD,
     probabilities(ROWS, CLASSES),
     wrt=(0, 1),
+    mutates=("saved",),
 )
 
 # Attention and residual streams

@@ -11,7 +11,16 @@ import torch
 from .._calls import ITEM_SIZE, Buffer, Call, Layout, once
 from .._native import Unsupported
 from .._reference.trace import Trace
-from . import Autograd, Derivatives, Framework, Function, Tensor, dtype_named, torch_graphs, torch_memory
+from . import (
+    Autograd,
+    Derivatives,
+    Framework,
+    Function,
+    Tensor,
+    dtype_named,
+    torch_graphs,
+    torch_memory,
+)
 
 DTYPES = {
     "fp64": torch.float64,

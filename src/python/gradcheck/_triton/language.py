@@ -47,7 +47,9 @@ def _static_assert(cond: Any, msg: str = "") -> None:
 
 def _as_method(kernel: Any, instance: Any, owner: Any = None) -> Any:
     """For the likes of `x.sum()`."""
-    return types.MethodType(kernel, instance) if isinstance(instance, tl.core.base_value) else kernel
+    return (
+        types.MethodType(kernel, instance) if isinstance(instance, tl.core.base_value) else kernel
+    )
 
 
 @functools.cache

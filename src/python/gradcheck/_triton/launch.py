@@ -119,7 +119,9 @@ def run_autotuned(tuner: Any, *args: Any, **kwargs: Any) -> Any:
             refusal = error
         except Exception as error:
             # On a GPU, tuning would have ended with it.
-            if (words := configurations.this_round()) and not isinstance(error, NotImplementedError):
+            if (words := configurations.this_round()) and not isinstance(
+                error, NotImplementedError
+            ):
                 _strays.note(f"only {words}: {type(error).__name__}: {summary(error)}")
             raise
     raise refusal

@@ -13,7 +13,9 @@ HELPERS = "_emulated_"
 
 
 def _helper(name: str, *arguments: ast.expr) -> ast.Call:
-    return ast.Call(ast.Attribute(ast.Name(HELPERS, ast.Load()), name, ast.Load()), [*arguments], [])
+    return ast.Call(
+        ast.Attribute(ast.Name(HELPERS, ast.Load()), name, ast.Load()), [*arguments], []
+    )
 
 
 def _parameters(*names: str) -> ast.arguments:
