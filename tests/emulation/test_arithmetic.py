@@ -116,11 +116,8 @@ def test_a_16_bit_sum_is_a_tree_in_16_bits(dtype):
     def total(x, y):
         return tl.sum(x)
 
-    x = torch.randn(256).to(dtype)
-    want = x
-    while len(want) > 1:
-        want = want[0::2] + want[1::2]
-    assert apply(total, x)[0] == want != x.double().sum().to(dtype)
+    big = 2 / torch.finfo(dtype).eps  # Adding 1 to it is a tie, and changes nothing.
+    assert apply(total, torch.tensor([big, 1, 1, 1, -big, 0, 0, 0], dtype=dtype))[0] == 2
 
 
 @triton.jit
@@ -204,7 +201,7 @@ def test_what_is_not_emulated_is_named():
         apply(assembly, torch.ones(4))
     with pytest.raises(NotImplementedError, match="fadd_rz is not emulated"):
         apply(directed, torch.ones(4))
-    with pytest.raises(TypeError, match="tanh takes fp32 or fp64, not fp16"):
+    with pytest.raises(TypeError, match=r"__nv_tanhf takes \(fp32\) or \(fp64\), not \(fp16\)"):
         apply(narrow, torch.ones(4))
 
 
@@ -239,7 +236,11 @@ def test_a_sum_of_dots_is_one_chain_on_the_tensor_cores(gpu, dtype):
 
 @pytest.mark.parametrize(
     ("precision", "bits"),
-    [("tf32", (9, 12)), ("bf16x3", (16, 20)), *((p, (20, 24)) for p in ("tf32x3", "bf16x6", "ieee"))],
+    [
+        ("tf32", (9, 12)),
+        ("bf16x3", (16, 20)),
+        *((p, (20, 24)) for p in ("tf32x3", "bf16x6", "ieee")),
+    ],
 )
 def test_input_precision(precision, bits):
     a, b = operands(torch.float32, 64)

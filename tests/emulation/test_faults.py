@@ -76,7 +76,9 @@ def test_explore_finds_a_length_at_which_a_kernel_strays():
         tl.store(Y + start + i, 2 * tl.load(X + start + i, mask=i < n + n % 2), mask=i < n)
 
     inputs = (torch.randn(3, 20),)
-    found = gradcheck.explore(by_rows(in_pairs), inputs, reference=lambda x: 2 * x, order=0, count=12)
+    found = gradcheck.explore(
+        by_rows(in_pairs), inputs, reference=lambda x: 2 * x, order=0, count=12
+    )
     assert "in_pairs reads out of bounds" in str(found) and not found.ok
 
 
@@ -238,7 +240,9 @@ def test_the_example_passes(tmp_path, dtype):
     flash = flash_attention(tmp_path)
     policy = ["h100", "tf32"] if dtype == torch.float32 else "h100"
     inputs = attention_inputs(dtype)
-    gradcheck.assert_correct(flash.FlashAttention.apply, inputs, reference=flash.plain, policy=policy)
+    gradcheck.assert_correct(
+        flash.FlashAttention.apply, inputs, reference=flash.plain, policy=policy
+    )
 
 
 def test_the_example_fails_without_its_last_block_of_queries(tmp_path):

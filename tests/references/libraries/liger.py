@@ -63,9 +63,7 @@ CASES.add(
 )
 CASES.add(
     "fused_add_rms_norm",
-    lambda x, residual, weight: liger.liger_fused_add_rms_norm(
-        x, residual, weight, EPS
-    ),
+    lambda x, residual, weight: liger.liger_fused_add_rms_norm(x, residual, weight, EPS),
     lambda x, residual, weight: (llama_rms_norm(x + residual, weight), x + residual),
     X,
     X,
@@ -74,9 +72,7 @@ CASES.add(
 )
 CASES.add(
     "modulated_rms_norm",
-    lambda x, weight, scale, shift: liger.liger_modulated_rms_norm(
-        x, weight, scale, shift, EPS
-    ),
+    lambda x, weight, scale, shift: liger.liger_modulated_rms_norm(x, weight, scale, shift, EPS),
     lambda x, weight, scale, shift: llama_rms_norm(x, weight) * (1 + scale) + shift,
     X,
     WEIGHT,
@@ -165,7 +161,11 @@ def sparsemax(x):
 
 CASES.add("swiglu", liger.liger_swiglu, lambda a, b: F.silu(a) * b, X, X, mutates=("a", "b"))
 CASES.add(
-    "geglu", liger.liger_geglu, lambda a, b: F.gelu(a, approximate="tanh") * b, X, X
+    "geglu",
+    liger.liger_geglu,
+    lambda a, b: F.gelu(a, approximate="tanh") * b,
+    X,
+    X,
     mutates=("a", "b"),
 )
 CASES.add("relu_squared", liger.liger_relu_squared, lambda x: F.relu(x).square(), X)
@@ -254,14 +254,14 @@ CASES.add(
 )
 CASES.add(
     "cross_entropy.capped",
-            lambda logits, target: liger.liger_cross_entropy(
-            logits,
-            target,
-            reduction="none",
-            label_smoothing=0.1,
-            lse_square_scale=1e-2,
-            softcap=5.0,
-        ),
+    lambda logits, target: liger.liger_cross_entropy(
+        logits,
+        target,
+        reduction="none",
+        label_smoothing=0.1,
+        lse_square_scale=1e-2,
+        softcap=5.0,
+    ),
     capped_cross_entropy,
     LOGITS,
     TARGET,

@@ -45,6 +45,20 @@ def _static_assert(cond: Any, msg: str = "") -> None:
         raise launch.StaticAssertionError(msg)
 
 
+def _naming_types(extern_elementwise: Any) -> Any:
+    """Triton's own error, which a GPU would give too, is a bare KeyError."""
+
+    def call(name: str, path: str, args: Any, symbols: Any, *more: Any, **named: Any) -> Any:
+        given = tuple(SEMANTIC.to_tensor(one).dtype for one in args)
+        if given not in symbols:
+            *taken, words = (f"({', '.join(map(str, one))})" for one in (*symbols, given))
+            symbol = next(iter(symbols.values()))[0]
+            raise TypeError(f"{symbol} takes {' or '.join(taken)}, not {words}")
+        return extern_elementwise(name, path, args, symbols, *more, **named)
+
+    return call
+
+
 def _as_method(kernel: Any, instance: Any, owner: Any = None) -> Any:
     """For the likes of `x.sum()`."""
     return (
@@ -67,6 +81,7 @@ def _replace_compiler() -> None:
     for owner in (tl, tl.core, tl.tensor):
         owner.reduce = _with_semantic(reductions.reduce)
         owner.associative_scan = _with_semantic(reductions.associative_scan)
+    tl.core.extern_elementwise = _naming_types(tl.core.extern_elementwise)
     for name, _ in inspect.getmembers(portable_libdevice, inspect.isfunction):
         if hasattr(cuda_libdevice, name):
             setattr(portable_libdevice, name, getattr(cuda_libdevice, name))
