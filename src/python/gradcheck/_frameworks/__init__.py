@@ -136,13 +136,13 @@ class Framework(ABC):
     ) -> list[bool]:
         """For each of `others`, whether the function reads it when it is called with `inputs`."""
 
+    @abstractmethod
     def trespasses(self, tensor: Tensor) -> list[int]:
         """Of one that `load` made, the offsets at which its guards or its gaps were written."""
-        return []
 
+    @abstractmethod
     def fresh_memory_poisoned(self, place: Any) -> contextlib.AbstractContextManager[None]:
         """Meanwhile, memory that nothing has initialised does not hold an earlier result."""
-        return contextlib.nullcontext()
 
     def upstream_parts(self, upstream: Tensor) -> Tensor:
         """The upstream gradient of an output's parts, given that of the complex output."""

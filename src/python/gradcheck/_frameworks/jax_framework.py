@@ -15,7 +15,7 @@ import numpy as np
 from .._calls import FRAMEWORK_NAMES, Buffer, Call, Layout, contiguous_strides
 from .._native import Unsupported
 from .._reference.trace import Trace
-from . import Autograd, Derivatives, Framework, Function, Tensor, numpy_buffers, summary
+from . import Autograd, Derivatives, Framework, Function, Tensor, host_memory, numpy_buffers, summary
 
 _STAND_INS = {"bf16": jnp.bfloat16, "e4m3": jnp.float8_e4m3fn, "e5m2": jnp.float8_e5m2}
 
@@ -109,11 +109,18 @@ class Jax(Framework):
         return jax.devices(wanted)[0] if wanted is None or isinstance(wanted, str) else wanted
 
     def load(self, buffer: Buffer, place: Any, layout: Layout) -> Tensor:
-        return jax.device_put(numpy_buffers.view(buffer, _STAND_INS).copy(), place)
+        values = numpy_buffers.view(buffer, _STAND_INS)
+        return host_memory.guarded(values, buffer.dtype, lambda copy: jax.device_put(copy, place))
 
     def store(self, tensor: Tensor, buffer: Buffer) -> None:
         with np.errstate(all="ignore"):
             numpy_buffers.view(buffer, _STAND_INS)[...] = np.asarray(tensor)
+
+    def trespasses(self, tensor: Tensor) -> list[int]:
+        return host_memory.trespasses(tensor)
+
+    def fresh_memory_poisoned(self, place: Any) -> contextlib.AbstractContextManager[None]:
+        return host_memory.fresh_memory_poisoned()
 
     def native_dtype(self, dtype: str) -> Any:
         return jnp.dtype(FRAMEWORK_NAMES[dtype])

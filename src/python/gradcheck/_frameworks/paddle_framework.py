@@ -30,6 +30,7 @@ from . import (
     Function,
     Tensor,
     dtype_named,
+    host_memory,
     numpy_buffers,
 )
 
@@ -38,7 +39,11 @@ _STAND_INS = {"bf16": np.uint16, "e4m3": np.int8, "e5m2": np.int8}
 
 
 def _tensor(values: Any, dtype: str, place: Any) -> Tensor:
-    tensor = paddle.to_tensor(values, place=place)
+    """On a CPU, it keeps the array's memory."""
+    if values.size and "cpu" in str(place) and paddle.in_dynamic_mode():
+        tensor = paddle.base.core.eager.Tensor(value=values, place=paddle.CPUPlace(), zero_copy=True)
+    else:
+        tensor = paddle.to_tensor(values, place=place)
     return tensor.view(getattr(paddle, FRAMEWORK_NAMES[dtype])).detach() if dtype in FP8 else tensor
 
 
@@ -202,13 +207,21 @@ class Paddle(Framework):
                 return paddle.as_strided(
                     _tensor(storage, buffer.dtype, place), shape, strides
                 ).detach()
-        return _tensor(values.copy(), buffer.dtype, place)
+        return host_memory.guarded(
+            values, buffer.dtype, lambda copy: _tensor(copy, buffer.dtype, place)
+        )
 
     def store(self, tensor: Tensor, buffer: Buffer) -> None:
         if 0 not in buffer.shape:
             if self.dtype_of(tensor) != buffer.dtype:
                 tensor = tensor.astype(FRAMEWORK_NAMES.get(buffer.dtype, buffer.dtype))
             numpy_buffers.view(buffer, _STAND_INS)[...] = tensor.numpy()
+
+    def trespasses(self, tensor: Tensor) -> list[int]:
+        return host_memory.trespasses(tensor)
+
+    def fresh_memory_poisoned(self, place: Any) -> contextlib.AbstractContextManager[None]:
+        return host_memory.fresh_memory_poisoned()
 
     def native_dtype(self, dtype: str) -> Any:
         return getattr(paddle, FRAMEWORK_NAMES[dtype])
