@@ -1,5 +1,6 @@
 #include "checker/checking.hpp"
 #include "checker/examine/examination.hpp"
+#include "checker/examine/modes.hpp"
 #include "checker/oracle/differences/differences.hpp"
 #include "checker/oracle/precise/precise.hpp"
 #include "checker/oracle/shadow/shadow.hpp"
@@ -55,14 +56,20 @@ Dossier examined(const Method& method, Trials& shared, Device& device,
     const Case& spec = shared.spec();
     const Call& call = shared.call();
     return dossier_on(spec, call, device.info().name, [&](Dossier& dossier) {
-        if (call.definition) {
-            examine(device, shared, options, dossier);
-        } else {
+        const auto oracle = [&](const Call& it) {
+            return oracle_for(method, it, options.oracle, it.definition ? nullptr : &device);
+        };
+        std::optional<Trials> own;
+        if (!call.definition) {
             const Call whole = with_outputs_from(device, spec, call);
-            Trials own(spec, whole, oracle_for(method, whole, options.oracle, &device),
-                       options.seed);
-            examine(device, own, options, dossier);
+            own.emplace(spec, whole, oracle(whole), options.seed);
         }
+        Trials& trials = own ? *own : shared;
+        // Finite differences hold every other mode to the backward, so that is always checked.
+        const bool is_reverse =
+            std::ranges::count(spec.modes, Mode::rev) > 0 || !trials[0].oracle().knows_truth();
+        examine(device, trials, up_to_order(trials.call(), is_reverse ? 2 : 0), options, dossier);
+        examine_other_modes(device, spec, trials.call(), oracle, options, dossier);
     });
 }
 

@@ -137,9 +137,12 @@ void compare_judged(const TensorResult& before, const TensorResult& after, DType
     }
 }
 
+/// A run to order 2 has any third order too.
+bool is_above(const TensorResult& tensor, int order) { return std::min(tensor.order, 2) > order; }
+
 void compare_tensors(const Result& before, const Result& after, int order, Remarks& remarks) {
     for (const TensorResult& old_tensor : before.tensors) {
-        if (is_unchecked(old_tensor.status) || old_tensor.order > order) {
+        if (is_unchecked(old_tensor.status) || is_above(old_tensor, order)) {
             continue;
         }
         const TensorResult* new_tensor = find_tensor(after, old_tensor.name);
@@ -192,7 +195,7 @@ Remarks compare_results(const Result& before, const Result& after, int order) {
     Remarks remarks;
     const std::string step = transition(before.status, after.status, after.message);
     const bool whole = std::all_of(before.tensors.begin(), before.tensors.end(),
-                                   [&](const TensorResult& it) { return it.order <= order; });
+                                   [&](const TensorResult& it) { return !is_above(it, order); });
     if ((is_failure(after.status) && !is_failure(before.status)) ||
         (is_right(before.status) && after.status == Status::xfail) ||
         (after.status == Status::crash && before.status == Status::fail)) {
@@ -221,7 +224,7 @@ bool leaves_out(const Run& run, const Result& result) {
     const bool above_order =
         !result.tensors.empty() &&
         std::all_of(result.tensors.begin(), result.tensors.end(),
-                    [&](const TensorResult& it) { return it.order > run.selection.order; });
+                    [&](const TensorResult& it) { return is_above(it, run.selection.order); });
     return !run.selection.takes_case(result.case_id, result.tags) ||
            !run.selection.takes_dtype(result.dtype) || above_order ||
            (run.shard && !run.shard->holds(result.case_id)) ||

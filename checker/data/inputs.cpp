@@ -265,7 +265,7 @@ Case with_given_data(Case spec, const Call& call, const Frame& frame) {
     give_all(spec.grad_outputs, call.outputs, frame.grad_outputs, 1);
     give_all(spec.directions, call.inputs, frame.directions, 2);
     spec.dtypes = {call.dtype};
-    spec.order = call.order;
+    spec.order = call.order < 2 ? call.order : std::max(spec.order, 2);
     spec.recorded.clear();
     return spec;
 }

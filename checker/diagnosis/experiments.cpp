@@ -70,8 +70,13 @@ Experiments::Experiments(const Scene& scene, std::span<const TensorResult> verdi
       evaluations_left_(evaluations_for(scene, verdicts)) {}
 
 std::optional<Setup> Experiments::setup_for(const Case& spec, DType dtype) const {
+    if (scene.call.mode == Mode::gradient) {
+        return std::nullopt; // No spec resolves to such a call.
+    }
     try {
         Call call = resolve(spec, dtype);
+        call.mode = scene.call.mode;
+        call.batching = scene.call.batching;
         if (!call.definition) {
             copy_outputs(scene.call, call);
         }

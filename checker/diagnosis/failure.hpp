@@ -39,6 +39,9 @@ Test lower_precision;
 // A tensor was taken in another dtype, or with another's scale: dtypes.cpp.
 Test narrowed_result, narrowed_input, wrong_scale, narrower_working_dtype;
 
+// Finite differences misunderstand a function that may be right: traps.cpp.
+Test symmetric_input, straight_through, fp32_inside_fp64;
+
 /// The verdict on the same data in a wider dtype, where a wrong formula stays wrong and coarse
 /// rounding goes away. None if the device cannot run that.
 std::optional<Status> in_wider_dtype(const Failure& failure, Experiments& tries, DType wider);

@@ -6,5 +6,6 @@ sources += files(
   'mix_ups.cpp',
   'places.cpp',
   'precision.cpp',
+  'traps.cpp',
   'values.cpp',
 )

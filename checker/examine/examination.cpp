@@ -43,30 +43,10 @@ Call as_policy_asks(Call call, const Standard& standard) {
     return call;
 }
 
-Standard standard_of(Device& device, Trials& trials, const Call& call,
-                     const CheckOptions& options) {
-    const auto under = [&](const Policy& declared) {
-        return standard_for(trials.spec(), call, options.policy, declared,
-                            runs_fused(device, call));
-    };
-    Standard standard = under(device.info().policy);
-    if (call.definition || !is_wider(DType::fp32, call.dtype) || !trials[0].oracle().finds_tier()) {
-        return standard;
-    }
-    Policy lenient = device.info().policy;
-    lenient.rules.push_back({.tier = Tier::eager});
-    const std::vector<Precision> precisions = under(lenient).precisions;
-    for (std::size_t order = 0; order < precisions.size(); ++order) {
-        standard.tier_is_assumed.at(order) = precisions[order] != standard.precisions[order];
-    }
-    standard.precisions = precisions;
-    return standard;
-}
-
 /// Lists what the call asks for. An output that is optional is asked for only if it came.
 void list_tensors(const Call& call, const Standard& standard, const Execution& run,
                   std::string_view oracle, Dossier& dossier) {
-    for (const Slot& slot : slots(call)) {
+    for (const Slot& slot : judged_slots(call)) {
         const bool came = slot.order <= run.order && run.frame[slot];
         if (came) {
             dossier.tensors.push_back({slot, standard.precisions[slot.order], std::string(oracle)});
@@ -106,11 +86,49 @@ void redraw_weak_checks(const Sitting& sitting, Trials& trials, Dossier& dossier
     }
 }
 
+/// A pass of `jvp.y` is easily taken for one of the op's forward-mode rule.
+Record origin_of_jvps(const Call& call, const Record& evidence) {
+    Record remarks;
+    for (const Slot& slot : slots_of_order(call, 2)) {
+        for (const Evidence& it : evidence) {
+            if (slot.kind == Slot::Kind::jvp && it.tensor == slot.name &&
+                it.kind == Evidence::Kind::agreement) {
+                remarks.push_back({.tensor = slot.name,
+                                   .message = "obtained by differentiating the backward, and not "
+                                              "by forward mode, which the mode fwd checks",
+                                   .draw = it.draw});
+            }
+        }
+    }
+    return remarks;
+}
+
 } // namespace
 
-void examine(Device& device, Trials& trials, const CheckOptions& options, Dossier& dossier) {
+Standard standard_of(Device& device, Trials& trials, const Call& call,
+                     const CheckOptions& options) {
+    const auto under = [&](const Policy& declared) {
+        return standard_for(trials.spec(), call, options.policy, declared,
+                            runs_fused(device, call));
+    };
+    Standard standard = under(device.info().policy);
+    if (call.definition || !is_wider(DType::fp32, call.dtype) || !trials[0].oracle().finds_tier()) {
+        return standard;
+    }
+    Policy lenient = device.info().policy;
+    lenient.rules.push_back({.tier = Tier::eager});
+    const std::vector<Precision> precisions = under(lenient).precisions;
+    for (std::size_t order = 0; order < precisions.size(); ++order) {
+        standard.tier_is_assumed.at(order) = precisions[order] != standard.precisions[order];
+    }
+    standard.precisions = precisions;
+    return standard;
+}
+
+void examine(Device& device, Trials& trials, const Call& wanted, const CheckOptions& options,
+             Dossier& dossier) {
     const Standard standard = standard_of(device, trials, trials.call(), options);
-    const Call asked = as_policy_asks(trials.call(), standard);
+    const Call asked = as_policy_asks(wanted, standard);
     const Support support = support_for(device, asked);
     Execution first;
     if (support.order >= 0) {
@@ -133,6 +151,9 @@ void examine(Device& device, Trials& trials, const CheckOptions& options, Dossie
     Record& evidence = dossier.evidence;
     append(evidence, trial.judge(first, call, standard, &device, keeps));
     redraw_weak_checks(sitting, trials, dossier);
+    if (call.mode == Mode::rev && device.info().differentiates_backward) {
+        append(evidence, origin_of_jvps(call, evidence));
+    }
     if (trial.oracle().is_precise() && !has_fault(evidence)) {
         append(evidence, run_exact_probes(device, call, trial.data().frame, trial.stream(),
                                           conclude(dossier).tensors));

@@ -1,1 +1,1 @@
-sources += files('exact_probes.cpp', 'examination.cpp', 'reruns.cpp', 'trial.cpp', 'wider_run.cpp')
+sources += files('exact_probes.cpp', 'examination.cpp', 'modes.cpp', 'reruns.cpp', 'trial.cpp', 'wider_run.cpp')

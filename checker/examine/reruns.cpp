@@ -85,7 +85,7 @@ const Execution& Reruns::on_strides() {
 /// The tensors of `run` whose bits differ from the first run's.
 std::vector<std::string> Reruns::differences(const Execution& run) const {
     std::vector<std::string> names;
-    for (const Slot& slot : slots(up_to_order(sitting_.call, run.order))) {
+    for (const Slot& slot : judged_slots(up_to_order(sitting_.call, run.order))) {
         if (!same_bits(run.frame[slot], sitting_.first.frame[slot])) {
             names.push_back(slot.name);
         }

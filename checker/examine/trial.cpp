@@ -40,6 +40,19 @@ void drop_those_about(std::span<const Slot> slots, Record& found) {
 
 } // namespace
 
+std::vector<Slot> judged_slots(const Call& call) {
+    std::vector<Slot> judged = slots(call);
+    std::erase_if(judged, [&](const Slot& slot) {
+        switch (call.mode) {
+        case Mode::fwd: return slot.kind != Slot::Kind::output && slot.kind != Slot::Kind::jvp;
+        case Mode::fwd_over_rev: return slot.kind != Slot::Kind::grad2;
+        case Mode::gradient: return slot.order < 2;
+        default: return false;
+        }
+    });
+    return judged;
+}
+
 Trial::Trial(const Case& spec, const Call& call, const MakeOracle& make_oracle, std::uint64_t seed,
              int draw)
     : spec_(&spec), draw_(draw),
@@ -112,11 +125,10 @@ Record Trial::judge_pass(Question question, int order, std::vector<Slot> open) c
     }
 }
 
-Record Trial::judge_by_tiers(Question question, int order) const {
+Record Trial::judge_by_tiers(Question question, int order, std::vector<Slot> open) const {
     const Precision& limit = question.standard.precisions[order];
     const bool has_tiers = !limit.tolerance && is_wider(limit.accumulator, question.call.dtype) &&
                            is_wider(DType::fp32, question.call.dtype);
-    std::vector<Slot> open = slots_of_order(question.call, order);
     Record settled;
     for (const Tier tier : {Tier::strict, Tier::saved, Tier::eager, Tier::split}) {
         const bool is_last = !has_tiers || tier == limit.tier;
@@ -151,16 +163,17 @@ Record Trial::judge(const Execution& run, const Call& call, const Standard& stan
                     Device* device, bool keeps) const {
     const Call ran = up_to_order(call, run.order);
     const Question asked = question(ran, standard, device, run.frame);
+    std::vector<Slot> judged = judged_slots(ran);
     Record record;
     for (int order = 0; order <= run.order; ++order) {
-        append(record, oracle_->finds_tier()
-                           ? judge_by_tiers(asked, order)
-                           : judge_pass(asked, order, slots_of_order(ran, order)));
+        std::vector<Slot> open = judged;
+        std::erase_if(open, [order](const Slot& slot) { return slot.order != order; });
+        append(record, oracle_->finds_tier() ? judge_by_tiers(asked, order, std::move(open))
+                                             : judge_pass(asked, order, std::move(open)));
         if (!keeps && !has_fault(record)) {
             oracle_->forget(order);
         }
     }
-    std::vector<Slot> judged = slots(ran);
     std::erase_if(judged, [&](const Slot& slot) { return !run.frame[slot]; });
     append(record, memory_rule(run.violations, judged));
     for (Evidence& it : record) {

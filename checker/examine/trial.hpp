@@ -8,6 +8,9 @@
 
 namespace gradcheck {
 
+/// Those that the call's mode obtains in its own way. Its other results only lead up to them.
+std::vector<Slot> judged_slots(const Call& call);
+
 /// One draw of a case's data, with the oracle that every device shares.
 class Trial {
   public:
@@ -43,7 +46,7 @@ class Trial {
     /// The same, at a greater effort for as long as that could acquit a tensor.
     [[nodiscard]] Record judge_pass(Question question, int order, std::vector<Slot> open) const;
     /// The same, for each tensor at the strictest tier at which it has no fault.
-    [[nodiscard]] Record judge_by_tiers(Question question, int order) const;
+    [[nodiscard]] Record judge_by_tiers(Question question, int order, std::vector<Slot> open) const;
 
     const Case* spec_;
     int draw_;

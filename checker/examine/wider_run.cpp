@@ -171,7 +171,7 @@ Record convictions(const Sitting& sitting, std::span<const TensorResult> verdict
     std::optional<Wide> nearby;
     Record found;
     std::vector<std::string> convicted;
-    for (const Slot& slot : slots(same.call)) {
+    for (const Slot& slot : judged_slots(same.call)) {
         const TensorResult& verdict = *std::ranges::find(verdicts, slot.name, &TensorResult::name);
         const bool failed = verdict.status == Status::fail;
         if ((!failed && verdict.tier_needed <= Tier::strict) || !same.fails(slot)) {

@@ -2,6 +2,7 @@
 
 #include "checker/data/resize.hpp"
 #include "checker/explore/causes.hpp"
+#include "checker/explore/operands.hpp"
 #include "checker/explore/rng.hpp"
 #include "checker/explore/simpler.hpp"
 #include "checker/oracle/precise/evaluation.hpp"
@@ -137,6 +138,15 @@ class Search {
                (options_.fail_fast && !causes_.empty()) || subject_.is_interrupted();
     }
 
+    /// A case that is larger than any so far is taken to cost as much for each element as the
+    /// largest did, and may have half of the time that is left.
+    [[nodiscard]] bool fits_in_time(const Case& spec) const {
+        const double work = work_of(resolve(spec, spec.dtypes[0]));
+        const std::chrono::duration<double> elapsed = Clock::now() - start_;
+        return !(options_.seconds > 0) || work <= largest_.work ||
+               work * largest_.seconds <= largest_.work * (options_.seconds - elapsed.count()) / 2;
+    }
+
     /// Each in turn, but sums and ranges go wrong in the narrow dtypes first.
     [[nodiscard]] DType dtype_for(Aim aim, Index turn, int attempt, Rng& rng) const {
         const std::vector<DType>& dtypes = options_.dtypes;
@@ -165,7 +175,7 @@ class Search {
             if (spec && aim == repeats) {
                 spec = last_with(attempt == 0 && last_ ? with_a_swap(*last_, rng) : spec->attrs);
             }
-            if (!spec) {
+            if (!spec || !fits_in_time(*spec)) {
                 continue;
             }
             spec = completed(*spec, spec->dtypes[0], options_.checking);
@@ -173,7 +183,10 @@ class Search {
             spec->id = fmt::format("explore/{}-{}-{}-{}", subject_.device.info().name, label_,
                                    options_.checking.seed, step);
             spec->tags = {std::string(name(aim))};
-            if (subject_.takes(*spec)) {
+            if (const std::optional<Call> call = subject_.call_taken(*spec)) {
+                if (!call->definition) {
+                    choose_upstream(*spec, *call, choices, rng);
+                }
                 return spec;
             }
             refused_ = refused_ ? refused_ : spec;
@@ -205,8 +218,19 @@ class Search {
     void examine(const Case& spec, Aim aim) {
         const Clock::time_point start = Clock::now();
         Result result = subject_.check(spec);
+        const double seconds = std::chrono::duration<double>(Clock::now() - start).count();
+        const double work = work_of(resolve(spec, spec.dtypes[0]));
+        if (work >= largest_.work && result.status != Status::unsupported) {
+            largest_ = {work, seconds};
+        }
         const std::string shapes = shapes_in_words(spec);
-        if (symptom_of(result)) {
+        const Symptom symptom = symptom_of(result);
+        if ((symptom.kind == Symptom::Kind::non_finite || symptom.kind == Symptom::Kind::crash) &&
+            leaves_signs_of(source_.base, spec)) {
+            result = {
+                spec.id,      result.op,           result.device,
+                result.dtype, Status::unsupported, "it takes no other signs than the example's"};
+        } else if (symptom) {
             const auto earlier = first_with_shapes_.find(shapes);
             const bool differs =
                 earlier != first_with_shapes_.end() && earlier->second.attrs != spec.attrs;
@@ -218,14 +242,13 @@ class Search {
             causes_.add(spec, result, twin ? &*twin : nullptr);
             return;
         }
-        if (first_with_shapes_.size() < most_remembered &&
-            work_of(resolve(spec, spec.dtypes[0])) < 1e4) {
+        if (first_with_shapes_.size() < most_remembered && work < 1e4) {
             first_with_shapes_.try_emplace(shapes, spec);
         }
         Group& group = groups_[{aim, spec.dtypes[0]}];
         const bool is_first = group.counts.empty();
         ++group.counts[result.status];
-        group.seconds += std::chrono::duration<double>(Clock::now() - start).count();
+        group.seconds += seconds;
         if (is_first || interest(result) > interest(group.closest)) {
             group.closest = std::move(result);
             group.spec = spec;
@@ -254,6 +277,10 @@ class Search {
     std::string label_;
     std::uint64_t stream_;
     Clock::time_point start_ = Clock::now();
+    struct {
+        double work = 0;
+        double seconds = 0;
+    } largest_;
     std::map<Aim, Index> turns_;
     std::map<std::pair<Aim, DType>, Group> groups_;
     std::map<std::string, Case> first_with_shapes_;

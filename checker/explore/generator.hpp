@@ -20,6 +20,10 @@ Source source_for(const std::string& op);
 /// An axis whose size is among `held` keeps it.
 Source source_like(const Case& example, const Shape& held = {});
 
+/// Whether an input of a device's own op that is positive in the example is not in `spec`, which
+/// may then lie outside the op's domain.
+bool leaves_signs_of(const Case& example, const Case& spec);
+
 /// By port, what the op's recipe says of the values in its plainest case. Empty if it has none.
 std::map<std::string, Values> declared_values(const std::string& op);
 

@@ -48,7 +48,9 @@ class OperandChooser {
         for (Operand output : call.outputs) {
             if (output.differentiated) {
                 output.domain = {};
-                upstream_.push_back({&spec.grad_outputs[output.name], output, {}});
+                TensorSpec& tensor = spec.grad_outputs[output.name] =
+                    cotangent_spec(spec.grad_outputs, output.name);
+                upstream_.push_back({&tensor, output, {}});
             }
         }
     }
@@ -69,13 +71,33 @@ class OperandChooser {
                                                  : 0.1)) {
             choose_layouts();
         }
-        std::erase_if(spec_.grad_outputs, [](const auto& entry) {
-            return entry.second.source == Law::domain && entry.second.memory == Memory{};
-        });
+        drop_plain_upstream();
         return applies;
     }
 
+    void choose_upstream() {
+        const Aim aim = attempt_.aim;
+        for (const Target& target : upstream_) {
+            if (aim == Aim::magnitudes && rng_.chance(0.4)) {
+                const double reach = rng_.pick({1e-3, 30.0});
+                draw_between(target, -reach, reach);
+            } else if (aim == Aim::zeros && rng_.chance(0.3)) {
+                place_values(target, {0}, rng_.pick({0.1, 0.4}));
+            }
+            if (rng_.chance(aim == Aim::layouts || aim == Aim::alignment ? 0.6 : 0.1)) {
+                target.tensor->memory = some_memory(target);
+            }
+        }
+        drop_plain_upstream();
+    }
+
   private:
+    void drop_plain_upstream() {
+        std::erase_if(spec_.grad_outputs, [](const auto& entry) {
+            return entry.second.source == Law::domain && entry.second.memory == Memory{};
+        });
+    }
+
     static double largest(const Target& target) { return format_of(target.operand.dtype).largest; }
 
     /// One of the floating inputs in turn, and each other by chance.
@@ -149,6 +171,17 @@ class OperandChooser {
             if (rng_.chance(0.35)) {
                 const double reach = rng_.pick({4.0, 8.0});
                 draw_between(floating_[0], -reach, rng_.chance(0.5) ? reach : -reach / 4);
+            }
+            return true;
+        case Aim::subsets:
+        case Aim::ones:
+            // No recipe says which signs matter to an op of the device's own.
+            for (const Target& target :
+                 call_.definition ? std::vector<Target>() : some_inputs(0.5)) {
+                const double reach = rng_.pick({0.1, 1.0, 4.0});
+                const Index side = rng_.below(3);
+                draw_between(target, side == 0 ? reach / 8 : -reach,
+                             side == 1 ? -reach / 8 : reach);
             }
             return true;
         default: return true;
@@ -399,6 +432,10 @@ class OperandChooser {
 bool choose_operands(Case& spec, const Call& call, const std::map<std::string, Values>& declared,
                      const Attempt& attempt, Rng& rng) {
     return OperandChooser(spec, call, declared, attempt, rng).choose();
+}
+
+void choose_upstream(Case& spec, const Call& call, const Attempt& attempt, Rng& rng) {
+    OperandChooser(spec, call, {}, attempt, rng).choose_upstream();
 }
 
 TensorSpec drawn_like(const TensorSpec& example) {

@@ -10,6 +10,9 @@ namespace gradcheck::exploring {
 bool choose_operands(Case& spec, const Call& call, const std::map<std::string, Values>& declared,
                      const Attempt& attempt, Rng& rng);
 
+/// The same for the upstream gradients of a device's own op, once `call` has its outputs.
+void choose_upstream(Case& spec, const Call& call, const Attempt& attempt, Rng& rng);
+
 /// A contiguous tensor of any shape, drawn from the range of the example's values.
 TensorSpec drawn_like(const TensorSpec& example);
 

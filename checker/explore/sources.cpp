@@ -1,5 +1,6 @@
 // Recipes for what has none: an op from its ports and attributes, or a case from its shapes.
 
+#include "base/core/tensor_spec.hpp"
 #include "base/core/text.hpp"
 #include "checker/explore/generator.hpp"
 #include "ops/common/catalogued.hpp"
@@ -62,16 +63,18 @@ void guess(const OpInfo& info, Sketch& sketch) {
     }
 }
 
+/// None if it is drawn from a law that has no least value of its own.
+std::optional<double> least_of(const TensorSpec& tensor) {
+    using enum TensorSpec::Source;
+    if (tensor.source == given && tensor.values.size() > 0) {
+        return std::ranges::min(tensor.values.values());
+    }
+    return tensor.source == uniform ? std::optional(tensor.first) : std::nullopt;
+}
+
 /// Data that keeps to one sign is taken to have to.
 std::optional<Values> values_like(const TensorSpec& tensor) {
-    double least = tensor.first;
-    if (tensor.source == TensorSpec::Source::given && tensor.values.size() > 0) {
-        const std::vector<double> values = tensor.values.values();
-        least = *std::min_element(values.begin(), values.end());
-    } else if (tensor.source != TensorSpec::Source::uniform) {
-        return std::nullopt;
-    }
-    return least >= 0 ? std::optional(Values{.least = 0, .zero = false}) : std::nullopt;
+    return least_of(tensor) >= 0 ? std::optional(Values{.least = 0, .zero = false}) : std::nullopt;
 }
 
 /// Takes the plainest of every choice, and notes what is said of each input.
@@ -111,6 +114,8 @@ void vary(const Case& example, const Shape& held, Sketch& sketch) {
     for (auto& [port, values] : declared) {
         values.score_axis.reset(); // It depends on attributes that the example may set otherwise.
     }
+    const bool tries_other_signs =
+        example.graph.empty() && !find_op(example.op) && sketch.choice(3) == 2;
     std::map<Index, Index> sizes{{1, 1}};
     for (const Index size : held) {
         sizes[size] = size;
@@ -128,6 +133,7 @@ void vary(const Case& example, const Shape& held, Sketch& sketch) {
             }
             sketch.input(input.name, shape,
                          declared.contains(input.name) ? declared[input.name]
+                         : tries_other_signs           ? std::nullopt
                                                        : values_like(tensor));
         }
     }
@@ -141,6 +147,24 @@ std::map<std::string, Values> declared_values(const std::string& op) {
         recipe(recorder);
     }
     return recorder.declared;
+}
+
+bool leaves_signs_of(const Case& example, const Case& spec) {
+    if (!example.graph.empty() || find_op(example.op)) {
+        return false;
+    }
+    for (const Input& input : spec.inputs) {
+        const auto own = std::ranges::find(example.inputs, input.name, &Input::name);
+        for (std::size_t i = 0; own != example.inputs.end() && i < input.tensors.size(); ++i) {
+            const TensorSpec& tensor = input.tensors[i];
+            const bool is_constant = tensor.source == TensorSpec::Source::constant;
+            if (values_like(own->tensors.at(i)) && !is_discrete(tensor) &&
+                (is_constant ? tensor.first : least_of(tensor).value_or(0)) <= 0) {
+                return true;
+            }
+        }
+    }
+    return false;
 }
 
 Source source_for(const std::string& op) {
@@ -176,7 +200,8 @@ Source source_like(const Case& example, const Shape& held) {
              .wrt = example.wrt,
              .tolerance = example.tolerance,
              .output_dtypes = example.output_dtypes,
-             .outputs = example.outputs},
+             .outputs = example.outputs,
+             .modes = example.modes},
             [varying, held](Sketch& sketch) { vary(varying, held, sketch); },
             fixed,
             held_work};

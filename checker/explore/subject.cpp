@@ -1,5 +1,6 @@
 #include "checker/explore/subject.hpp"
 
+#include "checker/examine/modes.hpp"
 #include "checker/run/execute.hpp"
 #include "checker/run/own_ops.hpp"
 #include "checker/verdict/evidence.hpp"
@@ -14,21 +15,21 @@ Result Subject::check(const Case& spec, Care care) const {
                     std::array{&device}, options)[0];
 }
 
-bool Subject::takes(const Case& spec) const {
+std::optional<Call> Subject::call_taken(const Case& spec) const {
+    Call call = resolve(spec, spec.dtypes[0]);
     try {
-        const Call call = resolve(spec, spec.dtypes[0]);
-        return support_for(device, call.definition ? call : with_outputs_from(device, spec, call))
-                   .order >= 0;
+        call = call.definition ? call : with_outputs_from(device, spec, call);
+        return support_for(device, call).order >= 0 ? std::optional(call) : std::nullopt;
     } catch (const Unsupported&) {
-        return false;
+        return std::nullopt;
     } catch (const Crash&) {
-        return true;
+        return call;
     }
 }
 
 Case completed(Case spec, DType dtype, const CheckOptions& options) {
     spec.dtypes = {dtype};
-    spec.order = std::min(spec.order, options.order);
+    spec.order = order_for(spec, options);
     spec.known_failures.clear();
     spec.recorded.clear();
     std::vector<PolicyRule>& rules = spec.tolerance.rules;

@@ -18,7 +18,9 @@ struct Subject {
 
     [[nodiscard]] Result check(const Case& spec, Care care = Care::confirmed) const;
     /// A device that crashes when asked takes the case, so that its check reports the crash.
-    [[nodiscard]] bool takes(const Case& spec) const;
+    [[nodiscard]] bool takes(const Case& spec) const { return call_taken(spec).has_value(); }
+    /// The same, as the call with its outputs.
+    [[nodiscard]] std::optional<Call> call_taken(const Case& spec) const;
     [[nodiscard]] bool is_interrupted() const { return interrupted && interrupted(); }
 };
 

@@ -39,6 +39,17 @@ bool runs_fused(const Device& device, const Call& call) {
 }
 
 Support support_for(Device& device, const Call& call) {
+    if (call.mode != Mode::rev) {
+        const std::string ability = call.mode == Mode::vmap       ? "batching"
+                                    : call.mode == Mode::gradient ? "third order"
+                                                                  : "forward mode";
+        if (std::ranges::count(device.info().modes, call.mode) == 0) {
+            return {.reason = device.info().name + " has no " + ability};
+        }
+        if (runs_by_node(device, call)) {
+            return {.reason = "a graph that runs node by node has no " + ability};
+        }
+    }
     if (!runs_by_node(device, call)) {
         const Support support = device.supports(call);
         return support.order < 0 || support.mixed || !is_mixed(call)

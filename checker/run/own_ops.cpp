@@ -29,6 +29,12 @@ Call with_outputs_from(Device& device, const Case& spec, Call call) {
                                     output.name, name(output.dtype)));
         }
         output.memory = cotangent_spec(spec.grad_outputs, output.name).memory;
+        if (output.memory.kind == Memory::Kind::permuted &&
+            output.memory.axes.size() != shape.size()) {
+            throw Unsupported(fmt::format("grad_outputs.{}: the axes {} do not fit its shape, {}",
+                                          output.name, to_string(output.memory.axes),
+                                          to_string(shape)));
+        }
     }
     const auto require_output = [&](const char* key, const std::string& name) {
         if (name != "y" && std::ranges::count(call.outputs, name, &Operand::name) == 0) {

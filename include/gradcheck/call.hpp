@@ -67,6 +67,27 @@ struct Operand {
     std::optional<Draw> draw;
 };
 
+/// How a device obtains a call's results. A case can ask for `rev`, `fwd` and `vmap`.
+enum class Mode : std::uint8_t {
+    rev,          ///< By its forward, backward and double backward.
+    fwd,          ///< The outputs and `jvps` by forward mode, along the directions.
+    vmap,         ///< Each pass as one entry of a batch: see Batching.
+    fwd_over_rev, ///< `grads2` by forward mode over the backward, along the directions.
+    /// The call is the op's backward: the op's inputs and then its upstream gradients, to its
+    /// gradients. Its double backward is the op's third order.
+    gradient,
+};
+
+std::string_view name(Mode mode);
+
+/// A batch of two entries. One has the call's tensors, and the other any data in their domain.
+struct Batching {
+    /// Those that are batched. Upstream gradients and directions always are.
+    std::vector<std::size_t> inputs;
+    /// The batch's axis is the last, and the call's entry too. Otherwise both are the first.
+    bool last = false;
+};
+
 struct Node;
 
 /// An op applied to concrete shapes, with its rules satisfied and its attributes normalised:
@@ -89,6 +110,8 @@ struct Call {
     /// The significand bits that the policy lets a matrix product keep of its operands. 0: all.
     int operand_bits = 0;
     Overflow fp8_overflow = Overflow::either; ///< What the policy asks for.
+    Mode mode = Mode::rev;                    ///< Only one that the device declares.
+    Batching batching;                        ///< In `Mode::vmap`.
 
     [[nodiscard]] const Value& attr(std::string_view name) const;
     /// The position of the operand or of the port's first operand, if it is there.

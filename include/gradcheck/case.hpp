@@ -74,7 +74,7 @@ struct Case {
     std::vector<GraphNode> graph;
 
     std::vector<DType> dtypes{floating_dtypes.begin(), floating_dtypes.end()};
-    int order = 2;
+    int order = 2; ///< 3 is only for an op that the catalogue lacks. Its call still has 2.
     std::optional<std::vector<std::string>> wrt; ///< Ports or operands. Otherwise all floating.
     std::uint64_t seed = 0;
 
@@ -91,6 +91,7 @@ struct Case {
     std::map<std::string, DType> output_dtypes;
     /// Of a graph: the nodes whose results are its outputs, under their names. Otherwise the last.
     std::vector<std::string> outputs;
+    std::vector<Mode> modes{Mode::rev};
 };
 
 /// Applies the op's rules, without touching the data of floating tensors. Throws RuleError for a

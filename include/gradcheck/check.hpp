@@ -12,7 +12,7 @@ namespace gradcheck {
 
 struct CheckOptions {
     Oracle oracle = Oracle::precise; ///< An op with no definition is always checked by fd.
-    int order = 2;                   ///< Narrows the case's own.
+    int order = 2;                   ///< 0 or 1 narrows the case's own.
     std::uint64_t seed = 0;
     Policy policy; ///< Ranks after the case's `tolerance` and before the device's own.
     /// Say what a failure looks like, which may take further runs of the device.

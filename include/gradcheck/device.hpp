@@ -65,6 +65,9 @@ struct DeviceInfo {
     bool deterministic = false;
     /// It runs a named graph that it does not declare node by node, as it does an unnamed one.
     bool expands_named_graphs = false;
+    std::vector<Mode> modes; ///< Those that it has beside `Mode::rev`.
+    /// Its double backward is a framework's derivative of its backward.
+    bool differentiates_backward = false;
 };
 
 /// A back end under test. Several threads call it at once.

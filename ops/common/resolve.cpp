@@ -344,12 +344,15 @@ Call resolve(const Case& spec, DType dtype) {
     }
     Call call{spec.op.empty() ? std::string(unnamed_graph) : spec.op, nullptr, dtype, 0,
               spec.attrs};
+    if (spec.order > 2 && (op || !spec.graph.empty())) {
+        throw Error("the catalogue's derivatives end at order 2");
+    }
     if (op) {
         call = bind_op(op, dtype, spec.order, arguments, spec.attrs);
     } else {
         for (const Argument& argument : arguments) {
             call.inputs.push_back(argument.operand);
-            call.order = argument.operand.differentiated ? spec.order : call.order;
+            call.order = argument.operand.differentiated ? std::min(spec.order, 2) : call.order;
         }
     }
     if (!spec.graph.empty()) {

@@ -9,6 +9,7 @@
 #include <gradcheck/op.hpp>
 #include <gradcheck/spec.hpp>
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <cstring>
@@ -31,6 +32,7 @@ struct ToJson {
 
     static Json of(std::monostate /*null*/) { return {}; }
     static Json of(DType dtype) { return name(dtype); }
+    static Json of(Mode mode) { return name(mode); }
     static Json of(Overflow overflow) { return name(overflow); }
 
     static Json of(Operand::Role role) {
@@ -185,6 +187,16 @@ Policy policy_from(const Json& policy) {
     return policy.is_string() ? load_policy(policy) : parse_policy(policy.dump(), "policy");
 }
 
+std::vector<Mode> modes_from(const Json& words) {
+    std::vector<Mode> modes;
+    for (const Mode mode : {Mode::rev, Mode::fwd, Mode::vmap, Mode::fwd_over_rev, Mode::gradient}) {
+        if (std::ranges::count(words, Json(name(mode))) > 0) {
+            modes.push_back(mode);
+        }
+    }
+    return modes;
+}
+
 Tensor tensor_from(const Json& json) {
     const Tensor tensor(parse_dtype(json.at(1).get<std::string>()).value(),
                         json.at(2).get<Shape>());
@@ -199,7 +211,9 @@ CallbackDevice::CallbackDevice(Callback callback) : callback_(callback) {
     info_ = {.name = info["name"],
              .description = info["description"],
              .ops = info["ops"],
-             .policy = policy_from(info["policy"])};
+             .policy = policy_from(info["policy"]),
+             .modes = modes_from(info["modes"]),
+             .differentiates_backward = true};
     vet_policy_ops(info_.policy, info_.ops);
 }
 

@@ -27,6 +27,7 @@ Value value_from(const Json& json);
 
 /// Of null, a name, a file's path, a rule or a list of rules.
 Policy policy_from(const Json& policy);
+std::vector<Mode> modes_from(const Json& words);
 
 /// A copy, which the library owns, of the contiguous buffer of Python's that `json` describes.
 Tensor tensor_from(const Json& json);

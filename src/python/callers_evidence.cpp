@@ -32,7 +32,8 @@ Record advice_on_writes(const Dossier& dossier, const std::string& names) {
 
 /// The faults of a check under a `Condition` of _conditions.py, which Python has switched on.
 Record faults_under(const Json& condition, CallbackDevice& device, Case spec) {
-    spec.order = 1;
+    spec.order = condition["order"];
+    spec.modes = {Mode::rev};
     if (!condition["upstream"].is_null()) {
         spec.grad_outputs = {
             {"y", {.source = TensorSpec::Source::constant, .first = condition["upstream"]}}};
@@ -42,7 +43,7 @@ Record faults_under(const Json& condition, CallbackDevice& device, Case spec) {
                                    {.diagnose = false})[0];
     Record found;
     for (const TensorResult& tensor : result.tensors) {
-        if (tensor.order == 1 && tensor.status == Status::fail) {
+        if (tensor.order == spec.order && tensor.status == Status::fail) {
             found.push_back({.kind = Kind::fault,
                              .tensor = tensor.name,
                              .message = fmt::format("only {}: {}", words, tensor.message),

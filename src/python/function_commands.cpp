@@ -15,6 +15,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <chrono>
 
 namespace gradcheck::python {
 namespace {
@@ -22,6 +23,13 @@ namespace {
 class FunctionDevice final : public CallbackDevice, public ExtraOutputs {
   public:
     using CallbackDevice::CallbackDevice;
+
+    [[nodiscard]] std::unique_ptr<Kernel> prepare(const Call& call) override {
+        has_run_ = true;
+        return CallbackDevice::prepare(call);
+    }
+
+    [[nodiscard]] bool has_run() const { return has_run_; }
 
     [[nodiscard]] std::vector<Operand> extra_outputs() override {
         std::vector<Operand> outputs;
@@ -33,6 +41,9 @@ class FunctionDevice final : public CallbackDevice, public ExtraOutputs {
         }
         return outputs;
     }
+
+  private:
+    bool has_run_ = false;
 };
 
 Memory memory_from(const Json& json) {
@@ -108,7 +119,8 @@ Case case_from(const Json& request, bool drawn) {
               .dtypes = {dtype_from(request["dtype"])},
               .order = request["order"],
               .seed = request["seed"],
-              .tolerance = policy_from(request["policy"])};
+              .tolerance = policy_from(request["policy"]),
+              .modes = modes_from(request["modes"])};
     for (const Json& input : request["inputs"]) {
         Input& added = spec.inputs.emplace_back(Input{input["name"], {}, input["is_list"]});
         for (const Json& tensor : input["tensors"]) {
@@ -182,7 +194,13 @@ Json check_function(const Json& request, Callback callback) {
 Json explore_function(const Json& request, Callback callback) {
     FunctionDevice device(callback);
     const Case example = case_from(request, false);
-    const exploring::Subject subject{.device = device};
+    // Shrinking a late failure may take half as long again.
+    const std::chrono::duration<double> seconds(request["seconds"].get<double>());
+    const auto deadline = std::chrono::steady_clock::now() + (1.5 * seconds);
+    const exploring::Subject subject{.device = device, .interrupted = [&] {
+                                         return seconds.count() > 0 && device.has_run() &&
+                                                std::chrono::steady_clock::now() > deadline;
+                                     }};
     Exploration found =
         exploring::explore(exploring::source_like(example, request["held_sizes"]), subject,
                            {.checking = {.seed = example.seed},

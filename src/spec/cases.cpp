@@ -165,10 +165,30 @@ KnownFailure read_known_failure(const Field& field) {
     return known;
 }
 
+std::vector<Mode> read_modes(const Field& field) {
+    if (field.items().empty()) {
+        field.expected("one or more modes");
+    }
+    std::vector<Mode> modes;
+    read_each(field.items(), [&](const Field& item) {
+        constexpr std::array choices{Mode::rev, Mode::fwd, Mode::vmap};
+        const auto* found =
+            std::ranges::find(choices, item.text(), [](Mode it) { return name(it); });
+        if (found == choices.end()) {
+            item.expected("rev, fwd or vmap");
+        }
+        if (!contains(modes, *found)) {
+            modes.push_back(*found);
+        }
+    });
+    return modes;
+}
+
 /// The keys that do not shape the call.
 void read_settings(const Field& keys, Case& spec) {
     read_key(keys, "description", [&](const Field& field) { spec.description = field.text(); });
     read_key(keys, "tags", [&](const Field& field) { spec.tags = field.texts(); });
+    read_key(keys, "modes", [&](const Field& field) { spec.modes = read_modes(field); });
     read_key(keys, "seed", [&](const Field& field) { spec.seed = field.natural(); });
     read_key(keys, "tolerance",
              [&](const Field& field) { spec.tolerance = read_policy(field, "tolerance"); });
@@ -402,8 +422,13 @@ Case CaseReader::read(const std::string& name, const Field& keys) {
     read_settings(keys, spec);
     // Still at the highest order, so that what a lower one leaves unused has its meaning.
     const std::optional<Call> call = complete ? apply_rules(name, keys, spec) : std::nullopt;
-    read_key(keys, "order",
-             [&](const Field& order) { spec.order = static_cast<int>(order.integer(0, 2)); });
+    read_key(keys, "order", [&](const Field& order) {
+        const auto asked = static_cast<int>(order.integer(0, 3));
+        if (asked == 3 && call && call->definition) {
+            order.fail("the catalogue's derivatives end at order 2; 3 is for a device's own op");
+        }
+        spec.order = asked;
+    });
     if (call) {
         read_slots(keys, *call, spec);
     }

@@ -222,7 +222,7 @@ const Words& case_keys() {
         "name",           "description",   "tags",       "op",       "inputs",       "attrs",
         "graph",          "extends",       "sweep",      "dtypes",   "order",        "wrt",
         "seed",           "grad_outputs",  "directions", "recorded", "expect_error", "tolerance",
-        "known_failures", "output_dtypes", "outputs"};
+        "known_failures", "output_dtypes", "outputs",    "modes"};
     return keys;
 }
 

@@ -205,6 +205,9 @@ Json case_json(const Case& spec, const WriteGiven& write_given) {
         object["output_dtypes"][output] = dtype_json(dtype);
     }
     put(object, "order", spec.order == Case().order ? Json() : Json(spec.order));
+    if (spec.modes != Case().modes) {
+        object["modes"] = list_of(spec.modes, [](Mode mode) { return Json(name(mode)); });
+    }
     if (spec.wrt) {
         object["wrt"] = *spec.wrt;
     }

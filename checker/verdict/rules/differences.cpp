@@ -319,8 +319,10 @@ class Comparison {
                             "and finite differences cannot tell if they should be",
                             undecided_);
         } else if (!resolved_ || 2 * without_derivative_ > count_) {
-            evidence.message = "finite differences found no derivative: the function jumps, or is "
-                               "not finite, within the smallest step";
+            evidence.message =
+                "finite differences found no derivative: the function jumps, or is "
+                "not finite, within the smallest step; a reference= can judge one that rounds, as "
+                "a straight-through estimator or fp32 inside fp64 does";
         } else if (sensitivity_ > weakest_check && zero_count + unjudged < count_) {
             evidence.message =
                 "finite differences cannot resolve an error of 25% here: the results "

@@ -112,6 +112,11 @@ std::vector<Shape> Device::output_shapes(const Call& call) {
     throw Unsupported(info().name + " does not say what shape '" + call.op + "' returns");
 }
 
+std::string_view name(Mode mode) {
+    return std::array{"rev", "fwd", "vmap", "fwd_over_rev", "gradient"}.at(
+        static_cast<std::size_t>(mode));
+}
+
 std::string_view name(Refusal refusal) {
     return std::array{"type", "value", "shape"}.at(static_cast<std::size_t>(refusal));
 }

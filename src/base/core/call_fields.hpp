@@ -57,6 +57,12 @@ inline constexpr auto fields_of<Operand> = std::tuple{
 };
 
 template <>
+inline constexpr auto fields_of<Batching> = std::tuple{
+    Field{"inputs", &Batching::inputs},
+    Field{"last", &Batching::last},
+};
+
+template <>
 inline constexpr auto fields_of<Node> = std::tuple{
     Field{"name", &Node::name},
     Field{"call", &Node::call},
@@ -77,6 +83,8 @@ inline constexpr auto fields_of<Call> = std::tuple{
     Field{"output_values", &Call::output_values},
     Field{"operand_bits", &Call::operand_bits},
     Field{"fp8_overflow", &Call::fp8_overflow},
+    Field{"mode", &Call::mode},
+    Field{"batching", &Call::batching},
 };
 
 template <class Record>

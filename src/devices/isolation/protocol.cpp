@@ -172,9 +172,10 @@ void Message::field(PolicyRule& rule) {
 }
 
 void Message::field(DeviceInfo& info) {
-    auto& [name, description, ops, policy, deterministic, expands_named_graphs] = info;
-    transfer(name, description, ops, policy.name, policy.rules, deterministic,
-             expands_named_graphs);
+    auto& [name, description, ops, policy, deterministic, expands_named_graphs, modes,
+           differentiates_backward] = info;
+    transfer(name, description, ops, policy.name, policy.rules, deterministic, expands_named_graphs,
+             modes, differentiates_backward);
 }
 
 void Message::field(SharedTensor& tensor) {

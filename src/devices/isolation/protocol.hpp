@@ -23,7 +23,7 @@ inline constexpr int memory_descriptor = 4;
 inline constexpr int lifeline_descriptor = 5;
 
 /// Starts every message. Change it when anything below does, or a field of a Call.
-inline constexpr std::uint32_t protocol_mark = 0x67630003;
+inline constexpr std::uint32_t protocol_mark = 0x67630005;
 
 /// A worker first replies unasked, with its DeviceInfo. Then:
 enum class Request : std::uint8_t {

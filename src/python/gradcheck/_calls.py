@@ -9,7 +9,7 @@ from __future__ import annotations
 import ctypes
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
 #: The dtypes that a case can run in, from the most precise.
@@ -127,7 +127,7 @@ class Frame(NamedTuple):
 
 def _declared(kind: Any, record: dict[str, Any]) -> dict[str, Any]:
     """Of all the fields in src/base/core/call_fields.hpp, those that the class declares."""
-    return {field.name: record[field.name] for field in fields(kind)}
+    return {one.name: record[one.name] for one in fields(kind)}
 
 
 @dataclass(frozen=True)
@@ -174,6 +174,9 @@ class Call:
     operand_bits: int
     #: What a number too large for fp8 must become: "nan", "saturate" or "either".
     fp8_overflow: str = "either"
+    #: How the results are to be obtained, and the batch of "vmap": see _modes.py.
+    mode: str = "rev"
+    batching: dict[str, Any] = field(default_factory=dict)
 
     @property
     def dtypes(self) -> set[str]:

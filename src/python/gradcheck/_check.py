@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from . import _native, _test_run
@@ -22,6 +22,7 @@ def check(
     attrs: Mapping[str, Any] | None = None,
     reference: Callable[..., Any] | None = None,
     order: int = 1,
+    modes: Sequence[str] = ("rev",),
     wrt: Any = None,
     grad_outputs: Any = None,
     mutates: Any = None,
@@ -37,11 +38,14 @@ def check(
     With `op`, the truth is that op of the catalogue, with `attrs`; with `reference`, it is that
     plain function or module; with neither, it is the function's own finite differences.
 
-    `order` is the highest derivative: 0, 1 or 2. `wrt` lists the inputs to differentiate, by name,
-    by position or as the tensors themselves; the default is every floating one. `policy` says how
-    the function may round, and `seed` picks the directions, and the upstream gradients that
-    `grad_outputs` does not give. `mutates` lists what the function may overwrite: inputs, as `wrt`
-    does, "grad_outputs", and "saved" for what its forward keeps for its backward.
+    `order` is the highest derivative: 0 to 3, or to 2 with `op`. `modes` says how derivatives are
+    obtained: "rev" by the backward, "fwd" by forward mode, and "vmap" as an entry of a batch.
+
+    `wrt` lists the inputs to differentiate, by name, by position or as the tensors themselves; the
+    default is every floating one. `policy` says how the function may round, and `seed` picks the
+    directions, and the upstream gradients that `grad_outputs` does not give. `mutates` lists what
+    the function may overwrite: inputs, as `wrt` does, "grad_outputs", and "saved" for what its
+    forward keeps for its backward.
 
     `dtype` is the working dtype, which the policy lets the function round to. By default it is that
     of an active autocast, or else the narrowest of 16 bits or more among inputs and outputs.
@@ -53,6 +57,7 @@ def check(
         attrs=attrs,
         reference=reference,
         order=order,
+        modes=modes,
         wrt=wrt,
         grad_outputs=grad_outputs,
         mutates=mutates,
@@ -82,6 +87,7 @@ def assert_correct(
     attrs: Mapping[str, Any] | None = None,
     reference: Callable[..., Any] | None = None,
     order: int = 1,
+    modes: Sequence[str] = ("rev",),
     wrt: Any = None,
     grad_outputs: Any = None,
     mutates: Any = None,
@@ -100,6 +106,7 @@ def assert_correct(
         attrs=attrs,
         reference=reference,
         order=order,
+        modes=modes,
         wrt=wrt,
         grad_outputs=grad_outputs,
         mutates=mutates,

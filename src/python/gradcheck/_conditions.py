@@ -1,4 +1,4 @@
-"""The runs of the backward that every check makes unasked.
+"""The runs that every check makes unasked.
 
 Each is first compared with a plain run that should give the same bits. Only one that does not is
 then put before the oracle, by src/python/callers_evidence.cpp.
@@ -42,13 +42,15 @@ class Condition(NamedTuple):
     upstream: float | None = None
     #: The backward has already run once over the graph.
     repeats: bool = False
+    #: Of the results that it concerns.
+    order: int = 1
 
     @staticmethod
     def named(kind: str) -> Condition:
-        return next(one for one in (_REPEATED, _SLICED, _EXPANDED, _ONES) if one.kind == kind)
+        return next(one for one in _ALL if one.kind == kind)
 
     def json(self) -> dict[str, Any]:
-        keys = ("kind", "words", "finding", "upstream")
+        keys = ("kind", "words", "finding", "upstream", "order")
         is_layout = self.layout in (_sliced, _expanded)
         return {"is_layout": is_layout, **{key: getattr(self, key) for key in keys}}
 
@@ -79,6 +81,13 @@ _ONES = Condition(
     _dense,
     1.0,
 )
+_DIFFERENTIATED = Condition(
+    "forward_rule",
+    "while it is differentiated",
+    "the forward rule of a custom derivative returns other values than the function does",
+    order=0,
+)
+_ALL = (_REPEATED, _SLICED, _EXPANDED, _ONES, _DIFFERENTIATED)
 
 
 class Conditions:
@@ -88,8 +97,15 @@ class Conditions:
         self._framework = framework = subject.framework
         loaded = (framework.load(one, kernel.place, one.layout()) for one in upstream if one)
         self._upstream = [Record(framework, one) for one in loaded]
+        self.wrt = kernel.autograd.wrt
         self._has_graph = False
         self._reuses_graph = False
+
+    def _has_one_forward(self) -> bool:
+        kernel = self._kernel
+        plain = kernel.start([one.record.buffer for one in self._subject.arguments.inputs])
+        pairs = zip(plain, kernel.autograd.forward_of_backward() or (), strict=False)
+        return all(len({Record(self._framework, y).bits() for y in two}) == 1 for two in pairs)
 
     def _hashes(
         self, layout: Callable[[Sequence[int]], Layout], value: float | None = None, by: int = 1
@@ -136,6 +152,8 @@ class Conditions:
                 _EXPANDED: lambda: self._hashes(_expanded, 0.5) == dense(0.5),
                 **tests,
             }
+        if not framework.mutable:  # JAX, whose backward runs a forward of its own.
+            tests[_DIFFERENTIATED] = self._has_one_forward
         if subject.spends_graph():
             why = "mutates= allows a write" if subject.keeps_graph else "the first frees it"
             subject.leave_out(f"a second backward over one graph ({why})")

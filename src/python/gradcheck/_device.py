@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeVar
 
-from . import _frameworks, _native
+from . import _frameworks, _modes, _native
 from ._calls import FLOATING, FP8, FRAMEWORK_NAMES, WORKING, Call, Frame, allocate
 from ._frameworks import Framework, Tensor
 from ._native import Crash, Unsupported
@@ -208,7 +208,15 @@ class _DeclaredKernel(Kernel):
             # The draw then depends on the case alone, and not on what this worker ran before.
             first = next(filter(None, frame.inputs))
             _frameworks.seed_random(self.framework, zlib.crc32(first.memory()))
-        return super().run(order, frame)
+        try:
+            return super().run(order, frame)
+        except (Unsupported, Crash):
+            raise
+        except Exception as error:
+            if self.call.mode == "rev":
+                raise
+            # A framework has many ways to say that a function lacks a rule.
+            raise Unsupported(f"{type(error).__name__}: {_frameworks.summary(error)}") from error
 
 
 class DeviceServer(Server):
@@ -227,6 +235,7 @@ class DeviceServer(Server):
             "description": f"{self._framework.version} on {self._place}",
             "ops": list(self._device._entries),
             "policy": policy_json(self._device._policy),
+            "modes": self._framework.modes if self._mode in ("", "eager") else (),
         }
 
     def _refusal(self, entry: Entry, call: Call) -> str | None:
@@ -245,11 +254,12 @@ class DeviceServer(Server):
 
     def supports(self, call: dict[str, Any]) -> dict[str, Any]:
         try:
-            entry = self._entry(Call.parse(call))
+            entry = self._entry(_modes.op_of(Call.parse(call)))
         except Unsupported as refusal:
             return {"order": -1, "reason": str(refusal), "strides": False}
         return {
-            "order": entry.order,
+            # A tangent is a first derivative, though the call has it at order 2.
+            "order": 2 if call["mode"] == "fwd" and entry.order > 0 else entry.order,
             "reason": f"it is declared to order {entry.order}" if entry.order < 2 else "",
             "strides": entry.strides and self._framework.strided,
             "mixed": True,  # The entry has seen the signature.
@@ -269,9 +279,10 @@ class DeviceServer(Server):
             return [list(output.shape) for output in function(inputs)]
 
     def kernel_for(self, call: Call) -> Kernel:
-        autograd = self._framework.autograd(self._function(call), call, self._mode)
+        op = _modes.op_of(call)
+        autograd = _modes.autograd_for(self._framework, self._function(op), call, self._mode)
         kernel = _DeclaredKernel(self._framework, call, autograd, self._place)
-        if not self._mode and self._entry(call).reference is not None:
+        if not self._mode and (self._entry(op).reference is not None or call.mode == "vmap"):
             kernel.rewind = self._rewind
         return kernel
 
@@ -279,18 +290,21 @@ class DeviceServer(Server):
         _frameworks.seed_random(self._framework, 0)
 
     def reference_for(self, call: Call) -> Reference | None:
+        op = _modes.op_of(call)
         try:
-            plain = self._entry(call).reference
+            entry = self._entry(op)
         except Unsupported:
             return None
+        # The truth for an entry of a batch is, failing any other, the kernel on that entry.
+        plain = entry.reference or (entry if call.mode == "vmap" else None)
         if plain is None:
             return None
-        if (refusal := plain.refusal(call)) is not None:
+        if (refusal := plain.refusal(op)) is not None:
             raise Unsupported(refusal.replace("its function", "its reference"))
         framework = self._framework
         return Reference(
             framework,
-            plain.bound(call, framework),
+            _modes.function_for(framework, plain.bound(op, framework), call),
             lambda _, buffer: framework.load(buffer, self._place, buffer.layout()),
             self._rewind,
             raises=False,

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from . import _frameworks, _native, _test_run
+from . import _frameworks, _modes, _native, _test_run
 from ._calls import Buffer, Call, Frame, allocate
 from ._device import users_traceback
 from ._frameworks import Tensor
@@ -25,7 +25,8 @@ class _GeneratedKernel(CallersKernel):
     """Lays tensors out as the case says. A forward pass that raises refuses the case."""
 
     def load_input(self, position: int, buffer: Buffer) -> Tensor:
-        place = self.framework.place_of(self.server.subject.arguments.inputs[position].given)
+        inputs = self.server.subject.arguments.inputs[position:]
+        place = self.framework.place_of(inputs[0].given) if inputs else self.place
         return self.framework.load(buffer, place, buffer.layout())
 
     def load_upstream(self, buffers: Sequence[Buffer | None]) -> list[Tensor]:
@@ -69,7 +70,7 @@ class _ExploredFunction(FunctionServer):
         return None
 
     def supports(self, call: dict[str, Any]) -> dict[str, Any]:
-        if reason := self._refusal(Call.parse(call)):
+        if reason := self._refusal(_modes.op_of(Call.parse(call))):
             return {"order": -1, "reason": reason, "strides": False}
         return {"order": 2, "reason": "", "strides": self.framework.strided, "mixed": True}
 
@@ -156,6 +157,7 @@ def explore(
     attrs: Mapping[str, Any] | None = None,
     reference: Callable[..., Any] | None = None,
     order: int = 1,
+    modes: Sequence[str] = ("rev",),
     wrt: Any = None,
     grad_outputs: Any = None,
     mutates: Any = None,
@@ -184,6 +186,7 @@ def explore(
         attrs=attrs,
         reference=reference,
         order=order,
+        modes=modes,
         wrt=wrt,
         grad_outputs=grad_outputs,
         mutates=mutates,

@@ -7,7 +7,7 @@ import json
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from . import _frameworks, _native
+from . import _frameworks, _modes, _native
 from ._calls import FLOATING, WORKING, Buffer, Call, Frame
 from ._conditions import Condition, Conditions
 from ._frameworks import Tensor
@@ -29,10 +29,13 @@ class CallersKernel(Kernel):
     _has_run_backward = False
 
     def load_input(self, position: int, buffer: Buffer) -> Tensor:
+        if position >= len(self.server.subject.arguments.inputs):  # For a third order.
+            return super().load_input(position, buffer)
         return self.server.subject.load_input(position, buffer, position in self.server.dense)
 
     def load_upstream(self, buffers: Sequence[Buffer | None]) -> list[Tensor]:
-        condition, given = self.server.condition, self.server.subject.upstream
+        condition = self.server.condition
+        given = [] if self.call.mode == "gradient" else self.server.subject.upstream
         tensors = []
         for n, buffer in enumerate(buffers):
             if buffer:
@@ -44,7 +47,8 @@ class CallersKernel(Kernel):
         return tensors
 
     def write_back_inputs(self, frame: Frame) -> None:
-        kept = [n for n in range(len(self.inputs)) if n not in self.server.subject.mutated]
+        subject = self.server.subject
+        kept = [n for n in range(len(subject.arguments.inputs)) if n not in subject.mutated]
         for n in kept:
             self._write_back_as(self.call.inputs[n].name, [self.inputs[n]], [frame.inputs[n]])
 
@@ -68,7 +72,11 @@ class CallersKernel(Kernel):
         if not self.server.subject.catalogued:
             self.server.subject.rewind()
         self._has_run_backward = False
-        return super().start(inputs)
+        outputs = super().start(inputs)
+        if self.server.condition and self.server.condition.order == 0:
+            self.autograd.wrt = self.server.conditions.wrt if self.server.conditions else []
+            return self.autograd.forward_of_backward() or outputs
+        return outputs
 
     def _backward(self, order: int, frame: Frame) -> list[int]:
         server = self.server
@@ -78,7 +86,7 @@ class CallersKernel(Kernel):
         if server.condition and server.condition.repeats:
             self.autograd.backward(self.load_upstream(frame.grad_outputs))
         left_out = super()._backward(order, frame)
-        if order == 1 and server.conditions is None:
+        if order == 1 and server.conditions is None and self.call.mode == "rev":
             server.saw_first_backward(self.call, frame)
         return left_out
 
@@ -95,9 +103,10 @@ class CallersKernel(Kernel):
             if order == 2 and self.framework.refuses(error):
                 reason = f"it cannot be differentiated twice: {_frameworks.summary(error)}"
                 raise Unsupported(reason) from error
-            if order not in server.passes_done:
+            is_first = (self.call.mode, order) not in server.passes_done
+            if is_first and self.call.mode == "rev":
                 raise
-            if not server.probes:
+            if is_first or not server.probes or self.call.mode == "vmap":
                 reason = f"{type(error).__name__}: {_frameworks.summary(error)}"
                 raise Unsupported(reason) from error
             # It ran on the caller's data, so this probe lies outside the function's domain.
@@ -106,7 +115,7 @@ class CallersKernel(Kernel):
             ):
                 buffer.fill_with_nan()
             return []
-        server.passes_done.add(order)
+        server.passes_done.add((self.call.mode, order))
         return left_out
 
 
@@ -123,7 +132,7 @@ class FunctionServer(Server):
         self.framework = subject.framework
         self.probes = not subject.catalogued and subject.arguments.reference is None
         self._reference_has_run = False
-        self.passes_done: set[int] = set()
+        self.passes_done: set[tuple[str, int]] = set()
         #: The shape and the dtype of each result, as the last trial gave them.
         self.results: list[tuple[list[int], str]] = []
         #: The dtypes of its outputs, once it has run.
@@ -137,6 +146,7 @@ class FunctionServer(Server):
         self.dense: set[int] = set()
         self._has_surveyed = False
         self._without_gradient: list[int] = []
+        self._skips_backward = False
         self._remarks: dict[str, str] = {}
 
     def info(self) -> dict[str, Any]:
@@ -145,6 +155,7 @@ class FunctionServer(Server):
             "description": self.framework.version,
             "ops": [self.subject.op],
             "policy": None,
+            "modes": self.framework.modes,
         }
 
     def supports(self, call: dict[str, Any]) -> dict[str, Any]:
@@ -176,11 +187,16 @@ class FunctionServer(Server):
         self.condition = Condition.named(kind) if kind else None
 
     def bypassed(self) -> list[str]:
-        return self.subject.bypassed(self._without_gradient)
+        inputs = enumerate(self.subject.arguments.inputs)
+        every = [n for n, one in inputs if one.is_floating] if self._skips_backward else []
+        return self.subject.bypassed(every or self._without_gradient)
 
     def findings(self) -> dict[str, Any]:
         """For src/python/callers_evidence.cpp."""
-        doubted = [f"{kind}.{name}" for name in self.bypassed() for kind in ("grad", "grad2")]
+        kinds = ("grad", "grad2", "grad3", "vmap.grad", "vmap.grad2", "fwd.grad")
+        bypassed = self.bypassed()
+        doubted = [f"{kind}.{name}" for name in bypassed for kind in kinds]
+        doubted += [f"fwd.{name}" for name in self.subject.outputs.names() if bypassed]
         diagnoses = dict.fromkeys(doubted, ("ignored_input", _BYPASSED))
         for name in self.subject.stale_outputs:
             words = "it repeats the result of an earlier call on other data, as if that were cached"
@@ -194,15 +210,18 @@ class FunctionServer(Server):
         }
 
     def kernel_for(self, call: Call) -> Kernel:
-        autograd = self.framework.autograd(self._under_test(call), call)
+        autograd = _modes.autograd_for(self.framework, self._under_test(_modes.op_of(call)), call)
         autograd.keeps_graph = self.subject.keeps_graph
         kernel = self.kernel_kind(self.framework, call, autograd, self.subject.place)
         kernel.server = self
         return kernel
 
     def reference_for(self, call: Call) -> Reference | None:
-        if self.subject.arguments.reference is None:
+        # The truth for an entry of a batch is, failing any other, the function on that entry.
+        is_plain = self.subject.arguments.reference is not None
+        if not is_plain and call.mode != "vmap":
             return None
+        op = _modes.op_of(call)
         kernel = self.kernel_for(call)
 
         def load(position: int | None, buffer: Buffer) -> Tensor:
@@ -211,20 +230,21 @@ class FunctionServer(Server):
             return kernel.load_input(position, buffer)
 
         def function(tensors: Sequence[Tensor]) -> list[Tensor]:
-            results = self.subject.results(tensors, call, of_reference=True)
+            results = self.subject.results(tensors, op, of_reference=is_plain)
             inputs = zip(tensors, self.subject.arguments.inputs, strict=True)
             if all(
                 self.framework.dtype_of(x) == y.record.dtype for x, y in inputs if y.is_floating
             ):
-                for result, own in zip(results, call.outputs, strict=False):
+                for result, own in zip(results, op.outputs, strict=False):
                     if (dtype := self.framework.dtype_of(result)) != own.dtype:
                         self._remarks[own.name] = (
                             f"it is {own.dtype}, but the reference's is {dtype}"
                         )
             return results
 
-        raises = self.shows_errors and not self._reference_has_run
-        return Reference(self.framework, function, load, self.subject.rewind, raises)
+        raises = self.shows_errors and not self._reference_has_run and call.mode == "rev"
+        whole = _modes.function_for(self.framework, function, call)
+        return Reference(self.framework, whole, load, self.subject.rewind, raises)
 
     def record(self, call: dict[str, Any], lists: list[list[Any]]) -> dict[str, Any]:
         reply = super().record(call, lists)
@@ -239,7 +259,7 @@ class FunctionServer(Server):
                 assumed = zip(self.returned, call.outputs, strict=False)
                 if any(dtype in FLOATING and dtype != one.dtype for dtype, one in assumed):
                     raise StartAgain
-            if call.order > 0 and not self._has_surveyed:
+            if call.order > 0 and call.mode == "rev" and not self._has_surveyed:
                 self._has_surveyed = True
                 self.subject.survey(tensors, outputs)
             return outputs
@@ -249,6 +269,7 @@ class FunctionServer(Server):
     def ask(self, command: str, request: dict[str, Any]) -> Any:
         """Runs a command of the library's, once the request has what only a run can show."""
         subject = self.subject
+        self._skips_backward = "rev" not in request["modes"]
         named = request["dtype"] or self.framework.autocast_dtype()
         # The first call of an op of the catalogue is judged, unless it shows other dtypes.
         if not subject.catalogued:

@@ -22,6 +22,7 @@ class Options:
     attrs: Mapping[str, Any] | None
     reference: Callable[..., Any] | None
     order: int
+    modes: Any
     wrt: Any
     grad_outputs: Any
     mutates: Any
@@ -36,8 +37,15 @@ class Options:
             raise TypeError("give op= or reference=, not both")
         if self.attrs and op is None:
             raise TypeError("attrs= describes a function to the catalogue, so it needs op=")
-        if self.order not in (0, 1, 2) or (self.order == 0 and op is None and reference is None):
-            raise ValueError("order must be 1 or 2, or 0 with op= or reference=")
+        if self.order not in range(4) or (self.order == 0 and op is None and reference is None):
+            raise ValueError("order must be 1, 2 or 3, or 0 with op= or reference=")
+        if self.order == 3 and op is not None:
+            raise ValueError("the catalogue ends at order 2: for order=3, give reference= for op=")
+        modes = _listed(self.modes)
+        if not modes or any(one not in ("rev", "fwd", "vmap") for one in modes):
+            raise ValueError(f"modes must list some of 'rev', 'fwd' and 'vmap', not {self.modes!r}")
+        if self.order == 0 and "fwd" in modes:
+            raise ValueError("modes: 'fwd' gives a derivative, so it needs order=1 or more")
         if not 0 <= self.seed < 2**63:
             raise ValueError("seed must be an integer from 0 to 2**63 - 1")
         if self.kwargs is not None and not isinstance(self.kwargs, Mapping):
@@ -121,12 +129,13 @@ def prepared(
             _declare_writes(subject, options.mutates)
         wrt = _differentiated(subject, options)
         if primes and op is None:
-            subject.prime(wrt, options.order)
+            subject.prime(wrt, min(options.order, 2) if "rev" in _listed(options.modes) else 0)
         request = {
             "id": f"check/{name}",
             "op": own_op,
             "dtype": None if options.dtype is None else _dtype_word(options.dtype),
             "order": int(options.order),
+            "modes": _listed(options.modes),
             "seed": int(options.seed),
             "policy": policy_json(options.policy),
             "inputs": arguments.records(),

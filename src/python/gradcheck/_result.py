@@ -26,7 +26,7 @@ class Element:
 
 @dataclass(frozen=True)
 class TensorResult:
-    """The verdict on one tensor: `y`, `grad.x`, `grad2.x` or `jvp.y`."""
+    """The verdict on one tensor, such as `y`, `grad.x`, `jvp.y` or `vmap.grad.x`."""
 
     name: str
     order: int
@@ -71,7 +71,9 @@ def _with_keys(text: str, keys: Mapping[str, str]) -> str:
     def labelled(line: re.Match[str]) -> str:
         return f'{line[0]} "{keys[line[1]]}"' if line[1] in keys else line[0]
 
-    return re.sub(r"^  (?:jvp\.)?([\w\[\]]+)(?=:| \()", labelled, text, flags=re.MULTILINE)
+    return re.sub(
+        r"^  (?:vmap\.)?(?:jvp2?\.|fwd\.)?([\w\[\]]+)(?=:| \()", labelled, text, flags=re.MULTILINE
+    )
 
 
 class Result:

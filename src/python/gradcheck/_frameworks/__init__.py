@@ -41,6 +41,10 @@ class Autograd(ABC):
     @abstractmethod
     def forward(self, inputs: Sequence[Tensor]) -> Sequence[Tensor]: ...
 
+    def forward_of_backward(self) -> Sequence[Tensor] | None:
+        """The outputs as a backward computes them, if it does not use those of `forward`."""
+        return None
+
     @abstractmethod
     def backward(self, upstream: Sequence[Tensor]) -> Derivatives: ...
 
@@ -59,6 +63,8 @@ class Framework(ABC):
     mutable: ClassVar[bool] = False
     #: Words of the errors by which it says that it has no such kernel or derivative.
     refusals: ClassVar[tuple[str, ...]]
+    #: Beside "rev". It has `push_forward` and `batched` only if it lists their modes.
+    modes: ClassVar[tuple[str, ...]] = ("fwd", "fwd_over_rev", "vmap", "gradient")
 
     @abstractmethod
     def is_tensor(self, value: Any) -> bool: ...
@@ -104,8 +110,31 @@ class Framework(ABC):
         """One that autograd follows."""
 
     @abstractmethod
-    def stack(self, tensors: Sequence[Tensor]) -> Tensor:
-        """Along a new last axis."""
+    def stack(self, tensors: Sequence[Tensor], axis: int = -1) -> Tensor: ...
+
+    @abstractmethod
+    def detached(self, tensor: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def filled(self, like: Tensor, value: float) -> Tensor: ...
+
+    @abstractmethod
+    def pull_back(
+        self, function: Function, inputs: Sequence[Tensor], upstream: Sequence[Tensor]
+    ) -> list[Tensor]:
+        """The gradients, which can be transformed in their turn."""
+
+    def push_forward(
+        self, function: Function, inputs: Sequence[Tensor], directions: Sequence[Tensor]
+    ) -> tuple[list[Tensor], Derivatives]:
+        """The outputs and their tangents, by forward mode."""
+        raise NotImplementedError
+
+    def batched(
+        self, function: Function, inputs: Sequence[Tensor], axes: Sequence[int | None]
+    ) -> list[Tensor]:
+        """Over these axes of the inputs, with the batch first. Every entry draws the same."""
+        raise NotImplementedError
 
     @abstractmethod
     def widest_integers(self, tensor: Tensor) -> Tensor:

@@ -71,6 +71,12 @@ class JaxAutograd(Autograd):
         self._inputs = list(inputs)
         return list(self._passes[0](self._inputs))
 
+    def forward_of_backward(self) -> Sequence[Tensor]:
+        """The forward rule of a `custom_vjp` or `custom_jvp` runs in place of the function."""
+        inputs = self._inputs
+        leaves = [inputs[i] for i in self.wrt]
+        return list(jax.vjp(lambda own: self.function(self._with(inputs, own)), leaves)[0])
+
     def backward(self, upstream: Sequence[Tensor]) -> Derivatives:
         return list(self._passes[1](self._inputs, upstream))
 
@@ -124,8 +130,33 @@ class Jax(Framework):
     def copy(self, tensor: Tensor) -> Tensor:
         return jnp.copy(tensor)
 
-    def stack(self, tensors: Sequence[Tensor]) -> Tensor:
-        return jnp.stack(list(tensors), -1)
+    def stack(self, tensors: Sequence[Tensor], axis: int = -1) -> Tensor:
+        return jnp.stack(list(tensors), axis)
+
+    def detached(self, tensor: Tensor) -> Tensor:
+        return tensor
+
+    def filled(self, like: Tensor, value: float) -> Tensor:
+        return jnp.full_like(like, value)
+
+    def pull_back(
+        self, function: Function, inputs: Sequence[Tensor], upstream: Sequence[Tensor]
+    ) -> list[Tensor]:
+        outputs, backward = jax.vjp(function, list(inputs))
+        return list(
+            backward([w.astype(y.dtype) for y, w in zip(outputs, upstream, strict=True)])[0]
+        )
+
+    def push_forward(
+        self, function: Function, inputs: Sequence[Tensor], directions: Sequence[Tensor]
+    ) -> tuple[list[Tensor], Derivatives]:
+        outputs, tangents = jax.jvp(function, (list(inputs),), (list(directions),))
+        return outputs, tangents
+
+    def batched(
+        self, function: Function, inputs: Sequence[Tensor], axes: Sequence[int | None]
+    ) -> list[Tensor]:
+        return list(jax.vmap(function, (list(axes),))(list(inputs)))
 
     def widest_integers(self, tensor: Tensor) -> Tensor:
         return tensor if tensor.dtype.itemsize > 2 else tensor.astype(jnp.int32)

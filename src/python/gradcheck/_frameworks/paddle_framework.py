@@ -60,6 +60,13 @@ def _differentiate(
     )
 
 
+def _require_followed(grads: Derivatives) -> None:
+    for grad in grads:
+        detached = grad is not None and grad.stop_gradient
+        if detached and (not paddle.in_dynamic_mode() or np.any(grad.numpy())):  # type: ignore[union-attr]
+            raise Unsupported("its backward cannot be differentiated")
+
+
 class DynamicAutograd(Autograd):
     def forward(self, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
         self._leaves = [inputs[i] for i in self.wrt if self.call.order > 0]
@@ -79,10 +86,7 @@ class DynamicAutograd(Autograd):
         for weight in upstream:
             weight.stop_gradient = False
         grads = self.backward(upstream, again=True)
-        for grad in grads:
-            detached = grad is not None and grad.stop_gradient
-            if detached and (not paddle.in_dynamic_mode() or np.any(grad.numpy())):  # type: ignore[union-attr]
-                raise Unsupported("its backward cannot be differentiated")
+        _require_followed(grads)
         both = _differentiate(grads, directions, [*self._leaves, *upstream])
         return both[: len(self._leaves)], both[len(self._leaves) :]
 
@@ -160,6 +164,7 @@ class Paddle(Framework):
     name = "paddle"
     version = f"PaddlePaddle {paddle.__version__}"
     strided = True
+    modes = ("gradient",)
     refusals = (
         "is not registered",
         "Check data type error",
@@ -219,8 +224,26 @@ class Paddle(Framework):
     def copy(self, tensor: Tensor) -> Tensor:
         return paddle.assign(tensor)
 
-    def stack(self, tensors: Sequence[Tensor]) -> Tensor:
-        return paddle.stack(list(tensors), -1)
+    def stack(self, tensors: Sequence[Tensor], axis: int = -1) -> Tensor:
+        return paddle.stack(list(tensors), axis)
+
+    def detached(self, tensor: Tensor) -> Tensor:
+        return tensor.detach()
+
+    def filled(self, like: Tensor, value: float) -> Tensor:
+        return paddle.full_like(like, value)
+
+    def pull_back(
+        self, function: Function, inputs: Sequence[Tensor], upstream: Sequence[Tensor]
+    ) -> list[Tensor]:
+        for leaf in inputs:
+            leaf.stop_gradient = False
+        outputs = [y if y.stop_gradient else paddle.assign(y) for y in function(inputs)]
+        grads = _differentiate(outputs, upstream, inputs, again=True)
+        if not all(one.stop_gradient for one in upstream):
+            _require_followed(grads)
+        pairs = zip(inputs, grads, strict=True)
+        return [paddle.zeros_like(x) if grad is None else grad for x, grad in pairs]
 
     def widest_integers(self, tensor: Tensor) -> Tensor:
         return self.cast(tensor, paddle.int64)

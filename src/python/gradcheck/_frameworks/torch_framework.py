@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
+from torch.autograd import forward_ad
 
 from .._calls import ITEM_SIZE, Buffer, Call, Layout, extent, once
 from .._native import Unsupported
@@ -159,10 +160,46 @@ class Torch(Framework):
         return tensor.clone()
 
     def writable(self, tensor: Tensor) -> Tensor:
-        return torch_graphs.Alias.apply(tensor) if tensor.requires_grad else tensor
+        base = tensor._base if tensor._is_view() else tensor
+        return torch_graphs.Alias.apply(tensor) if tensor.requires_grad and base.is_leaf else tensor
 
-    def stack(self, tensors: Sequence[Tensor]) -> Tensor:
-        return torch.stack(list(tensors), -1)
+    def stack(self, tensors: Sequence[Tensor], axis: int = -1) -> Tensor:
+        return torch.stack(list(tensors), axis)
+
+    def detached(self, tensor: Tensor) -> Tensor:
+        return tensor.detach()
+
+    def filled(self, like: Tensor, value: float) -> Tensor:
+        return torch.full_like(like, value)
+
+    def pull_back(
+        self, function: Function, inputs: Sequence[Tensor], upstream: Sequence[Tensor]
+    ) -> list[Tensor]:
+        if torch._C._are_functorch_transforms_active():
+            outputs, backward = torch.func.vjp(function, list(inputs))
+            return list(
+                backward([w.to(y.dtype) for y, w in zip(outputs, upstream, strict=True)])[0]
+            )
+        leaves = [one if one.requires_grad else one.requires_grad_() for one in inputs]
+        grads = _differentiate(function(leaves), upstream, leaves, again=True, keep=True)
+        if any(one.requires_grad for one in upstream) and _refuses_second_derivative(grads):
+            raise Unsupported("its backward cannot be differentiated")
+        return [torch.zeros_like(x) if g is None else g for x, g in zip(leaves, grads, strict=True)]
+
+    def push_forward(
+        self, function: Function, inputs: Sequence[Tensor], directions: Sequence[Tensor]
+    ) -> tuple[list[Tensor], Derivatives]:
+        # Unlike torch.func.jvp, this takes an autograd.Function that has no setup_context.
+        with forward_ad.dual_level():
+            pairs = zip(inputs, directions, strict=True)
+            duals = [forward_ad.make_dual(x.clone(), v.to(x.dtype)) for x, v in pairs]
+            results = [forward_ad.unpack_dual(one) for one in function(duals)]
+        return [one.primal for one in results], [one.tangent for one in results]
+
+    def batched(
+        self, function: Function, inputs: Sequence[Tensor], axes: Sequence[int | None]
+    ) -> list[Tensor]:
+        return list(torch.vmap(function, (list(axes),), randomness="same")(list(inputs)))
 
     def widest_integers(self, tensor: Tensor) -> Tensor:
         return tensor.long()
