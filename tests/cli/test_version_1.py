@@ -61,6 +61,13 @@ def test_the_mixed_spec_gives_the_results_of_its_baseline(gradcheck):
     assert tensors[-1]["policy"]["fp8_overflow"] == "saturate"
 
 
+def test_the_modes_spec_asks_for_each_mode(gradcheck):
+    every, third = gradcheck.report(V1 / "modes_spec.json")["results"]
+    lacking = [it["name"] for it in every["tensors"] if it["status"] == "unsupported"]
+    assert lacking == ["fwd.y", "vmap.y", "vmap.grad.x"]
+    assert third["status"] == "unsupported"
+
+
 def test_the_graph_spec_has_its_outputs_and_its_exact_number(gradcheck):
     results = gradcheck.report(V1 / "graph_spec.json")["results"]
     assert [(it["device"], it["status"]) for it in results] == [
