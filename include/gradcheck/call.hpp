@@ -85,6 +85,7 @@ struct Batching {
     /// Those that are batched. Upstream gradients and directions always are.
     std::vector<std::size_t> inputs;
     /// The batch's axis is the last, and the call's entry too. Otherwise both are the first.
+    /// Its gradients are then those of the batched function, and not a batch of gradients.
     bool last = false;
 };
 

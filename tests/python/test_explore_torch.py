@@ -66,11 +66,14 @@ def test_it_tries_other_signs_than_the_examples():
     def largest(x):
         return x.amax(-1)
 
+    def half_log(x):
+        return x.abs().sqrt().log()
+
     x = torch.rand(3, 5)
     found = gradcheck.explore(lambda x: largest(x).clamp(min=0), x, reference=largest, count=80)
     assert found.failures
     # A kernel that has no value for them is taken to have a domain.
-    assert gradcheck.explore(lambda x: x.log().exp(), x, reference=torch.clone, count=40).ok
+    assert gradcheck.explore(lambda x: x.sqrt().log(), x, reference=half_log, count=40).ok
 
 
 def test_it_takes_modes():

@@ -71,7 +71,7 @@ def test_a_wrong_forward_mode_rule_fails_only_where_it_runs(form):
 def test_a_batching_rule_that_mixes_entries_fails(form):
     kernel = sine(batch=lambda y, axis: y.flip(axis))
     result = gradcheck.check(kernel, torch.randn(3, 5), modes=ALL, **form)
-    assert failing(result) == ["vmap.y", "vmap.grad.x"]
+    assert failing(result) == ["vmap.y"]
 
 
 def test_a_batching_rule_that_is_wrong_off_the_first_axis_fails():
@@ -79,6 +79,12 @@ def test_a_batching_rule_that_is_wrong_off_the_first_axis_fails():
     result = gradcheck.check(kernel, torch.randn(3, 5), reference=torch.sin, modes=["vmap"])
     assert "vmap.y" in failing(result)
     assert "only with a batch along the last axis" in result.message
+
+
+def test_a_batching_rule_that_loses_its_gradient_fails():
+    kernel = sine(batch=lambda y, axis: y.detach())
+    result = gradcheck.check(kernel, torch.randn(3, 5), reference=torch.sin, modes=ALL)
+    assert failing(result) == ["vmap.grad.x"]
 
 
 def test_a_mode_that_the_function_lacks_is_unsupported():
@@ -92,7 +98,7 @@ def test_a_mode_that_the_function_lacks_is_unsupported():
 
 def test_a_backward_that_mixes_a_batch_of_upstream_gradients_fails():
     class Negate(torch.autograd.Function):
-        forward = staticmethod(torch.neg)
+        forward = staticmethod(lambda x: -x)
         setup_context = staticmethod(lambda ctx, inputs, output: None)
         backward = staticmethod(lambda ctx, g: Negate.apply(g))
         vmap = staticmethod(lambda info, axes, x: (-x.flip(axes[0]), axes[0]))

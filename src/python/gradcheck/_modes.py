@@ -140,25 +140,40 @@ class _ForwardOverReverse(_Transformed):
 
 
 class _Batched(_Transformed):
+    def _batch(self, tensor: Tensor, axis: int) -> Tensor:
+        framework = self.framework
+        wide = tensor
+        if framework.dtype_of(tensor) != "fp64":
+            wide = framework.cast(tensor, framework.native_dtype("fp32"))
+        # Scaling keeps signs, order, symmetry and most domains.
+        pair = [tensor, framework.cast(wide * 0.75, tensor.dtype)]
+        return framework.stack(pair[::-1] if self.call.batching["last"] else pair, axis)
+
+    def _batched_inputs(self) -> tuple[list[Tensor], list[int | None]]:
+        """With the batch's axis in each."""
+        inputs, batched = self.inputs(), self.call.batching["inputs"]
+        axis = -1 if self.call.batching["last"] else 0
+        return (
+            [self._batch(one, axis) if i in batched else one for i, one in enumerate(inputs)],
+            [axis if i in batched else None for i in range(len(inputs))],
+        )
+
     def _entry(self, function: Function, weights: Sequence[Tensor]) -> list[Tensor]:
         """The call's own entry of `function(inputs + weights)` over the batch."""
-        framework, last = self.framework, self.call.batching["last"]
-        inputs = self.inputs()
-        axis = -1 if last else 0
-        axes = [axis if i in self.call.batching["inputs"] else None for i in range(len(inputs))]
-        axes += [axis] * len(weights)
+        inputs, axes = self._batched_inputs()
+        tensors = [*inputs, *(self._batch(one, 0) for one in weights)]
+        results = self.framework.batched(function, tensors, [*axes, *[0] * len(weights)])
+        return [one[-1 if self.call.batching["last"] else 0] for one in results]
 
-        def batch(tensor: Tensor) -> Tensor:
-            # Scaling keeps signs, order, symmetry and most domains.
-            wide = tensor
-            if framework.dtype_of(tensor) != "fp64":
-                wide = framework.cast(tensor, framework.native_dtype("fp32"))
-            other = framework.cast(wide * 0.75, tensor.dtype)
-            return framework.stack([other, tensor] if last else [tensor, other], axis)
-
-        pairs = zip([*inputs, *weights], axes, strict=True)
-        tensors = [one if own is None else batch(one) for one, own in pairs]
-        return [one[axis] for one in framework.batched(function, tensors, axes)]
+    def _grads_of_batch(self, upstream: Sequence[Tensor]) -> Derivatives:
+        """The derivative of the batching rule itself, as training a batched function has it."""
+        inputs, axes = self._batched_inputs()
+        autograd = self.framework.autograd(
+            lambda tensors: self.framework.batched(self.pure.outputs, tensors, axes), self.call
+        )
+        autograd.forward(inputs)
+        grads = autograd.backward([self._batch(one, 0) for one in upstream])
+        return [None if one is None else one[..., -1] for one in grads]
 
     def forward(self, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
         self.remember(inputs)
@@ -168,6 +183,8 @@ class _Batched(_Transformed):
 
     def backward(self, upstream: Sequence[Tensor]) -> Derivatives:
         count = len(self._inputs)
+        if self.call.batching["last"]:
+            return self._grads_of_batch(upstream)
         if self.call.batching["inputs"]:
             return self._entry(lambda all_: self.pure.grads(all_[:count], all_[count:]), upstream)
         # One graph, as `is_grads_batched` and `jacrev` have it.
