@@ -49,7 +49,8 @@ Evidence fault_only(const std::string& words, const TensorResult& tensor, Rule r
 
 /// The faults of a check under a `Condition` of _conditions.py, which Python has switched on.
 Record faults_under(const Json& condition, CallbackDevice& device, Case spec) {
-    spec.order = 1;
+    spec.order = condition["order"];
+    spec.modes = {Mode::rev};
     if (!condition["upstream"].is_null()) {
         spec.grad_outputs = {
             {"y", {.source = TensorSpec::Source::constant, .first = condition["upstream"]}}};
@@ -57,7 +58,7 @@ Record faults_under(const Json& condition, CallbackDevice& device, Case spec) {
     const Result result = checked_again(device, spec);
     Record found;
     for (const TensorResult& tensor : result.tensors) {
-        if (tensor.order == 1 && tensor.status == Status::fail) {
+        if (tensor.order == spec.order && tensor.status == Status::fail) {
             found.push_back(fault_only(condition["words"], tensor,
                                        condition["is_layout"] ? Rule::strides : Rule::repeat,
                                        {condition["kind"], condition["finding"]}));
