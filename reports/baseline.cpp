@@ -40,6 +40,9 @@ bool allows_more(const Precision& before, const Precision& after) {
            format_of(after.accumulator).bits < format_of(before.accumulator).bits ||
            truncation(after.truncate_every) > truncation(before.truncate_every) ||
            bits(after.operand_bits) < bits(before.operand_bits) ||
+           (after.tensor_cores != before.tensor_cores && after.tensor_cores != TensorCores::none &&
+            before.tensor_cores != TensorCores::any_gpu) ||
+           (after.fast_math && !before.fast_math) ||
            (after.flush_to_zero && !before.flush_to_zero) ||
            (after.flush_inputs && !before.flush_inputs) ||
            after.library_error > before.library_error ||

@@ -57,6 +57,8 @@ void fields(auto& io, Is<Precision> auto& precision) {
     io("exact_probes", precision.exact_probes);
     io("fp8_overflow", precision.fp8_overflow);
     io("kinks", precision.kinks);
+    io.sparse("tensor_cores", precision.tensor_cores);
+    io.sparse("fast_math", precision.fast_math);
     io.sparse("tolerance", precision.tolerance);
 }
 

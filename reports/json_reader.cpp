@@ -1,4 +1,5 @@
 #include "base/core/dtype_table.hpp"
+#include "base/core/gpus.hpp"
 #include "base/core/text.hpp"
 #include "reports/json.hpp"
 #include "reports/json_fields.hpp"
@@ -45,6 +46,7 @@ auto choices(DType) { return floating_dtypes; }
 auto choices(Kinks) { return std::array{Kinks::either, Kinks::as_reference}; }
 auto choices(Overflow) { return std::array{Overflow::either, Overflow::nan, Overflow::saturate}; }
 auto choices(Oracle) { return std::array{Oracle::precise, Oracle::fd}; }
+auto choices(TensorCores) { return every_tensor_cores; }
 auto choices(Tier) { return std::array{Tier::strict, Tier::saved, Tier::eager, Tier::split}; }
 
 /// A tensor's dtype, which unlike a working one may be fp8.

@@ -95,6 +95,8 @@ std::string policy_in_words(const Precision& precision, DType dtype) {
     mention(&Precision::accumulator, fmt::format("{} accumulator", name(precision.accumulator)));
     mention(&Precision::truncate_every,
             fmt::format("truncation every {} terms", precision.truncate_every));
+    mention(&Precision::tensor_cores, fmt::format("{} tensor cores", name(precision.tensor_cores)));
+    mention(&Precision::fast_math, "fast math");
     mention(&Precision::operand_bits, fmt::format("{}-bit operands", precision.operand_bits));
     mention(&Precision::flush_to_zero,
             precision.flush_to_zero ? "flush to zero" : "no flush to zero");

@@ -9,10 +9,9 @@ import argparse
 import sys
 from pathlib import Path
 
+import gradcheck
 import numpy as np
 import torch
-
-import gradcheck
 
 FORMATS = {
     "fp16": torch.float16,

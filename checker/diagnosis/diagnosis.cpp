@@ -84,9 +84,10 @@ std::vector<Finding> findings(const Failure& failure, Experiments& tries) {
         return found;
     }
     if (failed_by(failure.verdict, Rule::bias)) {
-        first_of({truncation});
+        first_of({truncation, undeclared_tensor_cores});
     } else if (failed_by(failure.verdict, Rule::noise)) {
-        first_of({truncation, narrowed_result, lower_precision});
+        first_of({truncation, narrowed_result, undeclared_tensor_cores, lower_precision,
+                  undeclared_fast_math});
     } else if (failed_by(failure.verdict, Rule::width)) {
         first_of({narrowed_result});
     } else if (failure.failing.empty()) {
@@ -95,15 +96,17 @@ std::vector<Finding> findings(const Failure& failure, Experiments& tries) {
         first_of({confined});
     } else {
         // The most specific cause comes first.
-        const bool explained = first_of(
-            {truncation, special_values, one_input_value, magnitudes, only_for_subset, all_zeros,
-             narrowed_result, narrowed_input, lower_precision, wrong_scale, operand_ignored,
-             attribute_misread, rearranged, operand_rearranged, terms_dropped, overwritten});
+        const bool explained =
+            first_of({truncation, special_values, one_input_value, magnitudes, only_for_subset,
+                      all_zeros, narrowed_result, narrowed_input, undeclared_tensor_cores,
+                      lower_precision, wrong_scale, operand_ignored, attribute_misread, rearranged,
+                      operand_rearranged, terms_dropped, overwritten});
         if (explained && found.back().kind == "narrow_precision" &&
             !found.back().text.starts_with("TF32")) {
             first_of({narrower_working_dtype});
         } else if (!explained) {
             const bool scaled = first_of({common_factor});
+            first_of({undeclared_fast_math});
             if (!first_of({input_range, confined, not_zero}) && !scaled) {
                 first_of({row_by_row, narrower_working_dtype});
             }

@@ -146,9 +146,15 @@ std::optional<TensorResult> Experiments::retry(const std::string& key, const Slo
     if (!execution || execution->order < slot.order || !execution->frame[slot]) {
         return std::nullopt;
     }
-    const Precision held_to = setup.call.dtype == scene.call.dtype
-                                  ? precision(slot)
-                                  : precision_for({}, setup.call.op, setup.call.dtype, slot.order);
+    Precision held_to = precision(slot);
+    if (setup.call.dtype != scene.call.dtype) {
+        held_to = precision_for({}, setup.call.op, setup.call.dtype, slot.order);
+        if (setup.call.dtype == DType::fp32) {
+            held_to.tensor_cores = precision(slot).tensor_cores;
+            held_to.fast_math = precision(slot).fast_math;
+            allow_unasked_tf32(held_to);
+        }
+    }
     const std::optional<Acceptable> expected = truth(slot, setup, held_to, execution->frame);
     if (!expected) {
         return std::nullopt;

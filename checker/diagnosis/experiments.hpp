@@ -33,6 +33,8 @@ class Experiments {
 
     const Scene& scene;
     std::span<const TensorResult> verdicts;
+    /// Once they have been sought: the names of the policies that would acquit every tensor.
+    std::optional<std::vector<std::string>> missing_policies;
 
     [[nodiscard]] Setup setup() const { return {scene.call, scene.data}; }
 

@@ -36,6 +36,9 @@ Test unrepeatable, only_with_strides, only_for_subset, special_values, magnitude
 // The errors are those of a lower precision: precision.cpp.
 Test lower_precision;
 
+// A GPU's arithmetic explains them, and a policy would allow it: gpu_policies.cpp.
+Test undeclared_tf32, undeclared_tensor_cores, undeclared_fast_math;
+
 // A tensor was taken in another dtype, or with another's scale: dtypes.cpp.
 Test narrowed_result, narrowed_input, wrong_scale, narrower_working_dtype;
 

@@ -3,6 +3,7 @@ sources += files(
   'diagnosis.cpp',
   'dtypes.cpp',
   'experiments.cpp',
+  'gpu_policies.cpp',
   'mix_ups.cpp',
   'places.cpp',
   'precision.cpp',

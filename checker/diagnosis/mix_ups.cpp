@@ -164,7 +164,7 @@ Clue attribute_misread(const Failure& failure, Experiments& tries) {
     };
     for (const Attribute& attribute : call.definition->info().attributes) {
         const std::string& name = attribute.name;
-        const Value& value = call.attr(name);
+        const Value& value = call.attrs.contains(name) ? call.attr(name) : attribute.fallback;
         std::vector<Value> others{Value()};
         if (value.is<bool>()) {
             others = {Value(!value.flag())};

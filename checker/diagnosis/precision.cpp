@@ -148,8 +148,8 @@ bool is_no_rounding(const Failure& failure, Experiments& tries) {
 
 Clue lower_precision(const Failure& failure, Experiments& tries) {
     const DType dtype = tries.scene.call.dtype;
-    Precision looser = tries.precision(failure.slot);
-    if (looser.tolerance || !std::isfinite(failure.verdict.worst[0].budget_used)) {
+    if (tries.precision(failure.slot).tolerance ||
+        !std::isfinite(failure.verdict.worst[0].budget_used)) {
         return std::nullopt;
     }
     if (dtype == DType::fp64) {
@@ -165,16 +165,7 @@ Clue lower_precision(const Failure& failure, Experiments& tries) {
             return narrower_inside(failure, dtype, narrow);
         }
     }
-    looser.operand_bits = format_of(DType::fp16).bits;
-    if (rounded_as(failure, dtype, DType::fp16) && passes_at(failure, tries, looser) &&
-        !common_factor(failure, tries) && !is_no_rounding(failure, tries)) {
-        return Finding{
-            "narrow_precision",
-            fmt::format("TF32 inside fp32: the relative error is {:.2g}, and it would pass with "
-                        "--policy @shipped/policies/tf32.json",
-                        failure.verdict.rms_relative)};
-    }
-    return std::nullopt;
+    return rounded_as(failure, dtype, DType::fp16) ? undeclared_tf32(failure, tries) : std::nullopt;
 }
 
 } // namespace gradcheck::diagnosis

@@ -80,6 +80,16 @@ void list_tensors(const Call& call, const Standard& standard, const Execution& r
     }
 }
 
+/// For a Scene, which must not outlive the arguments.
+auto judge_by(const Trial& trial, const Execution& run, const Call& call, Device* device,
+              const Dossier& dossier) {
+    return [&, device](const Standard& standard) {
+        return conclude({.tensors = dossier.tensors,
+                         .evidence = trial.judge(run, call, standard, device)})
+            .tensors;
+    };
+}
+
 /// Another draw is still the data that the case asks for, so it may settle what one left open.
 void redraw_weak_checks(const Sitting& sitting, Trials& trials, Dossier& dossier) {
     const auto is_weak = [&](const TensorResult& tensor) {
@@ -151,9 +161,11 @@ void examine(Device& device, Trials& trials, const CheckOptions& options, Dossie
                           .evidence = trial.judge(run, varied, standard, &device)};
             return conclude(other).tensors;
         };
-        append(evidence, diagnose({trial.question(call, standard, &device, first.frame),
-                                   trial.oracle(), options.seed, dossier.repeatable, judge},
-                                  conclude(dossier).tensors));
+        append(evidence,
+               diagnose({trial.question(call, standard, &device, first.frame), trial.oracle(),
+                         options.seed, dossier.repeatable, judge,
+                         judge_by(trial, first, call, &device, dossier), options.spell_policies},
+                        conclude(dossier).tensors));
     }
 }
 
@@ -176,7 +188,12 @@ void examine_recorded(Trials& trials, const CheckOptions& options, Dossier& doss
     append(dossier.evidence, trial.judge(run, call, standard, nullptr));
     if (options.diagnose && has_fault(dossier.evidence)) {
         append(dossier.evidence, diagnose({trial.question(call, standard, nullptr, run.frame),
-                                           trial.oracle(), options.seed},
+                                           trial.oracle(),
+                                           options.seed,
+                                           std::nullopt,
+                                           {},
+                                           judge_by(trial, run, call, nullptr, dossier),
+                                           options.spell_policies},
                                           conclude(dossier).tensors));
     }
 }

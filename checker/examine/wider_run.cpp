@@ -218,7 +218,8 @@ Record run_wider(const Sitting& sitting, std::span<const TensorResult> verdicts,
     try {
         return support_for(sitting.device, call).order < call.order
                    ? Record()
-                   : convictions(sitting, verdicts, standard_for(call), options);
+                   : convictions(sitting, verdicts, changed(standard_for(call), allow_unasked_tf32),
+                                 options);
     } catch (const Crash&) {
         return {}; // It was never asked to take fp32.
     }

@@ -1,6 +1,7 @@
 #include "checker/oracle/standard.hpp"
 
 #include "base/core/frame_lists.hpp"
+#include "base/core/gpus.hpp"
 
 #include <algorithm>
 
@@ -19,6 +20,11 @@ Precision loosest(Precision a, const Precision& b) {
     a.fp8_overflow = a.fp8_overflow == b.fp8_overflow ? a.fp8_overflow : Overflow::either;
     a.kinks = std::min(a.kinks, b.kinks);
     a.library_error = std::max(a.library_error, b.library_error);
+    if (b.tensor_cores != a.tensor_cores && b.tensor_cores != TensorCores::none) {
+        a.tensor_cores =
+            a.tensor_cores == TensorCores::none ? b.tensor_cores : TensorCores::any_gpu;
+    }
+    a.fast_math = a.fast_math || b.fast_math;
     return a;
 }
 
@@ -72,15 +78,22 @@ Standard standard_for(const Case& spec, const Call& call, const Policy& policy,
     return standard;
 }
 
-Standard with_open_kinks(Standard standard) {
-    const auto open = [](std::vector<Precision>& precisions) {
-        for (Precision& precision : precisions) {
-            precision.kinks = Kinks::either;
-        }
-    };
-    open(standard.precisions);
-    std::ranges::for_each(standard.nodes, open);
+Standard changed(Standard standard, const std::function<void(Precision&)>& change) {
+    std::ranges::for_each(standard.precisions, change);
+    for (std::vector<Precision>& node : standard.nodes) {
+        std::ranges::for_each(node, change);
+    }
     return standard;
+}
+
+Standard with_open_kinks(Standard standard) {
+    return changed(std::move(standard), [](Precision& it) { it.kinks = Kinks::either; });
+}
+
+void allow_unasked_tf32(Precision& precision) {
+    if (precision.tensor_cores != TensorCores::none && precision.operand_bits == 0) {
+        precision.operand_bits = tf32_bits;
+    }
 }
 
 } // namespace gradcheck

@@ -3,6 +3,7 @@
 #include <gradcheck/case.hpp>
 
 #include <array>
+#include <functional>
 
 namespace gradcheck {
 
@@ -23,7 +24,13 @@ struct Standard {
 Standard standard_for(const Case& spec, const Call& call, const Policy& policy,
                       const Policy& declared, bool fused);
 
+/// With every one of its precisions changed.
+Standard changed(Standard standard, const std::function<void(Precision&)>& change);
+
 /// The same, but with either side of a kink being right.
 Standard with_open_kinks(Standard standard);
+
+/// For a run in fp32 of a kernel that was asked about in 16 bits. On a GPU it may well use TF32.
+void allow_unasked_tf32(Precision& precision);
 
 } // namespace gradcheck

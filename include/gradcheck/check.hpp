@@ -5,6 +5,7 @@
 #include <gradcheck/result.hpp>
 
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -17,6 +18,8 @@ struct CheckOptions {
     Policy policy; ///< Ranks after the case's `tolerance` and before the device's own.
     /// Say what a failure looks like, which may take further runs of the device.
     bool diagnose = true;
+    /// For a diagnosis: what the caller would write to add the policies of these names.
+    std::function<std::string(std::span<const std::string>)> spell_policies;
 };
 
 /// Judges every element of one case in one dtype. Known failures become `xfail` or `xpass`.

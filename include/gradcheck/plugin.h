@@ -18,7 +18,7 @@
 #include <string.h>
 
 #define GC_ABI_MAJOR 1
-#define GC_ABI_MINOR 1
+#define GC_ABI_MINOR 2
 
 #ifdef __cplusplus
 extern "C" {

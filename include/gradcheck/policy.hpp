@@ -30,6 +30,19 @@ enum class Kinks : std::uint8_t {
 
 std::string_view name(Kinks kinks);
 
+/// The GPU whose tensor cores may take a kernel's matrix products.
+enum class TensorCores : std::uint8_t {
+    none,
+    v100,
+    a100,
+    ada,
+    h100,
+    b200,
+    any_gpu, ///< In each dtype, the one that loses most.
+};
+
+std::string_view name(TensorCores cores);
+
 /// A plain tolerance in place of the derived budget:
 /// |got - want| <= atol + rtol |want| + ulp * ulp(want).
 struct Tolerance {
@@ -45,7 +58,7 @@ struct Precision {
     Tier tier = Tier::saved;
     /// fp64 for fp64 and fp32 otherwise, unless a policy says so.
     DType accumulator = DType::fp32;
-    /// The accumulator truncates once in this many terms, as tensor cores do. 0: it rounds.
+    /// In every sum, the accumulator truncates once in this many terms. 0: it rounds.
     int truncate_every = 0;
     /// Significand bits that a matrix product keeps of its operands (11 for TF32). 0: all.
     int operand_bits = 0;
@@ -60,6 +73,9 @@ struct Precision {
     std::optional<Tolerance> tolerance;
     Overflow fp8_overflow = Overflow::either;
     Kinks kinks = Kinks::either;
+    TensorCores tensor_cores = TensorCores::none;
+    /// tanh, log, sin and cos may be a GPU's approximate instructions.
+    bool fast_math = false;
 
     bool operator==(const Precision&) const = default;
 };
@@ -81,6 +97,8 @@ struct PolicyRule {
     std::optional<Tolerance> tolerance;
     std::optional<Overflow> fp8_overflow;
     std::optional<Kinks> kinks;
+    std::optional<TensorCores> tensor_cores;
+    std::optional<bool> fast_math;
 };
 
 struct Policy {
@@ -90,6 +108,9 @@ struct Policy {
 
 /// The policy that sets this tier everywhere.
 Policy tier_policy(Tier tier);
+
+/// The rules of all, in order, so that the first to set a field decides it.
+Policy combined(std::span<const Policy> policies);
 
 /// Each field comes from the first selecting rule that sets it, `policies` taken in order. A plain
 /// tolerance counts only if no earlier rule set a tier.

@@ -23,11 +23,11 @@ std::vector<Case> load_specs(std::span<const std::string> paths,
 std::vector<Case> parse_spec(std::string_view json, const std::string& file,
                              std::span<const std::string> device_ops = {});
 
-/// A tier's name, "pytorch", "paddle", or the path of a policy file.
+/// A name, such as "eager", "h100" or "pytorch", or the path of a policy file.
 Policy load_policy(const std::string& name_or_file);
 
 /// Takes a policy file's text, or whatever a case's `tolerance` may be: a quoted name, a rule such
-/// as {"dtypes": ["bf16"], "orders": [2], "tier": "eager"}, or a list of rules. `origin` stands for
+/// as {"dtypes": ["bf16"], "orders": [2], "tier": "eager"}, or a list of both. `origin` stands for
 /// the file in messages, and names a policy that has no name.
 Policy parse_policy(std::string_view json, const std::string& origin);
 

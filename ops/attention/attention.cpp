@@ -24,7 +24,14 @@ class Attention : public Op {
               "that sees no key gives zeros.",
               {{"q"}, {"k"}, {"v"}, {"mask", Port::Type::floating_or_boolean, true}},
               {{"causal", Attribute::Type::flag, false, "Query i sees keys 0 to i."},
-               {"scale", Attribute::Type::number, {}, "`1 / sqrt(D)` if unset."}},
+               {"scale", Attribute::Type::number, {}, "`1 / sqrt(D)` if unset."},
+               {"alignment",
+                Attribute::Type::word,
+                "top_left",
+                "Of the `causal` mask. At `bottom_right`, as in flash-attn, query i sees keys 0 to "
+                "i + S - T.",
+                false,
+                {"top_left", "bottom_right"}}},
               false,
               true}) {}
 
@@ -53,6 +60,11 @@ class Attention : public Op {
             call.attrs["scale"] = 1 / std::sqrt(static_cast<double>(std::max<Index>(q[3], 1)));
         }
         number_within(call, "scale", -largest_number);
+        // A kernel that knows of no alignment is told of none, unless it changes the result.
+        if (call.attr("alignment").word() == "top_left" || !call.attr("causal").flag() ||
+            q[2] == k[2]) {
+            call.attrs.erase("alignment");
+        }
         add_output(call, {q[0], q[1], q[2], call.shape("v")[3]});
     }
 
@@ -69,7 +81,9 @@ class Attention : public Op {
         const bool is_bool = call.has("mask") && call.inputs[3].dtype == DType::boolean;
         std::vector<Index> seen;
         std::vector<Real> scores;
-        for (Index key = 0; key < k[2] && (key <= piece[2] || !call.attr("causal").flag()); ++key) {
+        const Index last =
+            call.attrs.contains("alignment") ? k[2] - call.shape("q")[2] + piece[2] : piece[2];
+        for (Index key = 0; key < k[2] && (key <= last || !call.attr("causal").flag()); ++key) {
             const Real mask =
                 call.has("mask")
                     ? terms.read(3, broadcast_source({piece[0], piece[1], piece[2], key},

@@ -11,7 +11,8 @@ namespace {
 Bands bands_of(const Call& call) {
     const Shape scores = attention_scores_shape(call);
     const Index groups = call.shape("k")[1];
-    return {groups > 0 ? scores[1] / groups : 0, scores[2], scores[3], call.attr("causal").flag()};
+    return {groups > 0 ? scores[1] / groups : 0, scores[2], scores[3], call.attr("causal").flag(),
+            call.attrs.contains("alignment") ? scores[3] - scores[2] : 0};
 }
 
 /// One matrix for each batch entry and key head; the query heads that share it are stacked rows.
@@ -144,7 +145,8 @@ class Block {
         s = causal ? where(causal, s, hidden) : s;
         const Array weights = saved(Exponentials(s).probabilities());
         // A query that sees no key gets zeros.
-        return mask ? where(is_equal(max(s, 1), -infinity), {}, weights) : weights;
+        return mask || bands.hides_all_keys() ? where(is_equal(max(s, 1), -infinity), {}, weights)
+                                              : weights;
     }
 
     const Call* call_;

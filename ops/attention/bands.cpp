@@ -14,8 +14,8 @@ Array joined(const Arrays& parts, Index axis) {
 
 } // namespace
 
-Bands::Bands(Index stacked, Index queries, Index keys, bool causal)
-    : queries_(queries), keys_(keys), causal_(causal) {
+Bands::Bands(Index stacked, Index queries, Index keys, bool causal, Index lead)
+    : queries_(queries), keys_(keys), causal_(causal), lead_(lead) {
     // n bands compute (n + 1) / 2n of a square of scores: 5/8, or 9/16 once each band has 128 rows.
     const Index count = queries >= 1024 ? 8 : 4;
     if (!causal || queries < count || stacked * keys == 0) {
@@ -25,7 +25,8 @@ Bands::Bands(Index stacked, Index queries, Index keys, bool causal)
     for (Index band = 0; band < stacked * count; ++band) {
         const Index first = band * queries / count;
         const Index end = (band + 1) * queries / count;
-        bands_.push_back({first, end - first, std::min((end - 1) % queries + 1, keys)});
+        bands_.push_back(
+            {first, end - first, std::clamp<Index>((end - 1) % queries + 1 + lead, 1, keys)});
     }
 }
 
@@ -45,7 +46,7 @@ Banded Bands::visible(const Array& like) const {
     }
     // Each query's row is the same line of ones and zeros, read from one place further left.
     std::vector<double> line(queries_ + keys_);
-    std::fill_n(line.begin(), queries_, 1);
+    std::fill_n(line.begin(), queries_ + lead_, 1);
     const Array source = exact(like, {queries_ + keys_}, line);
     Banded masks;
     for (const Band& band : bands_) {

@@ -13,8 +13,12 @@ struct Banded {
 /// spares most of the work above the diagonal. Other operands are [heads, queries or keys, width].
 class Bands {
   public:
-    /// `stacked` heads of `queries` each lie one below the other.
-    Bands(Index stacked, Index queries, Index keys, bool causal);
+    /// `stacked` heads of `queries` each lie one below the other. If `causal`, query i sees keys 0
+    /// to i + `lead`.
+    Bands(Index stacked, Index queries, Index keys, bool causal, Index lead);
+
+    /// From some query.
+    [[nodiscard]] bool hides_all_keys() const { return lead_ < 0; }
 
     /// Of a whole matrix of scores, or of a column with one entry for each query.
     [[nodiscard]] Banded cut(const Array& a) const;
@@ -43,6 +47,7 @@ class Bands {
     Index queries_;
     Index keys_;
     bool causal_;
+    Index lead_;
 };
 
 } // namespace gradcheck

@@ -156,6 +156,7 @@ struct ChannelBlocks {
 Array Correlation::forward(const Array& x, const Array& w) const {
     const Unfolding u(*this);
     const Index depth = inputs * u.taps;
+    const Multiplier multiply(x);
     const auto apply = [&]<class T>(const T* images, const T* weights, T* y) {
         run_tasks<T>(
             batch * groups * u.tiles(), outputs * depth * u.tile(0).columns,
@@ -163,13 +164,13 @@ Array Correlation::forward(const Array& x, const Array& w) const {
                 const Index image_group = task / u.tiles();
                 const auto tile = u.tile(task % u.tiles());
                 u.unfold(images + image_group * inputs * u.image_size, inputs, tile, matrix);
-                multiply_add(Gemm<T>{outputs,
-                                     tile.columns,
-                                     depth,
-                                     {weights + image_group % groups * outputs * depth, depth},
-                                     {matrix, tile.columns},
-                                     {y + image_group * outputs * u.result_size + tile.first_column,
-                                      u.result_size}});
+                multiply(Gemm<T>{outputs,
+                                 tile.columns,
+                                 depth,
+                                 {weights + image_group % groups * outputs * depth, depth},
+                                 {matrix, tile.columns},
+                                 {y + image_group * outputs * u.result_size + tile.first_column,
+                                  u.result_size}});
             });
     };
     return contract({{batch * groups * outputs * u.result_size}, depth, apply}, x, w);
@@ -179,6 +180,7 @@ Array Correlation::image_gradient(const Array& gy, const Array& w) const {
     const Unfolding u(*this);
     const Index depth = inputs * u.taps;
     const ChannelBlocks blocks(inputs, u.taps);
+    const Multiplier multiply(gy);
     const auto apply = [&]<class T>(const T* g, const T* weights, T* images) {
         run_tasks<T>(
             batch * groups * blocks.count, outputs * depth * u.result_size / blocks.count,
@@ -188,16 +190,15 @@ Array Correlation::image_gradient(const Array& gy, const Array& w) const {
                 for (Index number = 0; number < u.tiles(); ++number) {
                     const auto tile = u.tile(number);
                     std::fill_n(matrix, lines * tile.columns, T{});
-                    multiply_add(
-                        Gemm<T>{lines,
-                                tile.columns,
-                                outputs,
-                                {weights + image_group % groups * outputs * depth +
-                                     blocks.first(task) * u.taps,
-                                 depth, true},
-                                {g + image_group * outputs * u.result_size + tile.first_column,
-                                 u.result_size},
-                                {matrix, tile.columns}});
+                    multiply(Gemm<T>{lines,
+                                     tile.columns,
+                                     outputs,
+                                     {weights + image_group % groups * outputs * depth +
+                                          blocks.first(task) * u.taps,
+                                      depth, true},
+                                     {g + image_group * outputs * u.result_size + tile.first_column,
+                                      u.result_size},
+                                     {matrix, tile.columns}});
                     u.fold(images + (image_group * inputs + blocks.first(task)) * u.image_size,
                            blocks.length(task), tile, matrix);
                 }
@@ -219,6 +220,7 @@ Array Correlation::kernel_gradient(const Array& gy, const Array& x) const {
     const Index tasks = groups * blocks.count;
     const Index parts =
         std::max<Index>(1, std::min(enough_tasks / std::max<Index>(tasks, 1), steps / 4));
+    const Multiplier multiply(gy);
     const auto apply = [&]<class T>(const T* g, const T* images, T* weights) {
         std::vector<T> later_parts((parts - 1) * size);
         run_tasks<T>(
@@ -232,7 +234,7 @@ Array Correlation::kernel_gradient(const Array& gy, const Array& x) const {
                     const auto tile = u.tile(step % u.tiles());
                     u.unfold(images + (image_group * inputs + blocks.first(task)) * u.image_size,
                              blocks.length(task), tile, matrix);
-                    multiply_add(Gemm<T>{
+                    multiply(Gemm<T>{
                         outputs,
                         blocks.length(task) * u.taps,
                         tile.columns,

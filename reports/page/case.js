@@ -13,6 +13,8 @@ function policyText(policy) {
     policy.fp8_overflow !== "either" && `fp8 overflow ${policy.fp8_overflow}`,
     policy.kinks === "as_reference" && "kinks as the reference has them",
     policy.truncate_every > 0 && `truncation every ${policy.truncate_every} terms`,
+    policy.tensor_cores && `${policy.tensor_cores} tensor cores`,
+    policy.fast_math && "fast math",
     policy.operand_bits > 0 && `${policy.operand_bits}-bit operands`,
     policy.flush_to_zero && "flush to zero",
     policy.flush_inputs && "inputs flushed",

@@ -34,7 +34,7 @@ struct RunOptions {
     std::string shard;
     std::string seed = "0";
     std::string oracle = "precise";
-    std::string policy;
+    std::vector<std::string> policies;
     int jobs = 0; ///< 0: one for each core.
     DeviceOptions device;
     bool fail_fast = false;

@@ -132,8 +132,9 @@ void add_result_flags(CLI::App& command, RunOptions& options) {
 }
 
 void add_policy_flag(CLI::App& command, RunOptions& options) {
-    add_text(command, "--policy", "NAME|FILE", options.policy,
-             "strict, saved, eager, split, pytorch, paddle, or a policy file");
+    add_text(command, "--policy", "NAME|FILE", options.policies,
+             "A tier (strict, saved, eager, split), a GPU (v100, a100, ada, h100, b200, any_gpu), "
+             "tf32, fast_math, pytorch, paddle, or a policy file. May be repeated");
 }
 
 void add_jobs_flag(CLI::App& command, RunOptions& options) {

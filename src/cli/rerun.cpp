@@ -52,11 +52,18 @@ std::string device_flags(const RunOptions& options, const std::string& device) {
            worker_flags(options.device);
 }
 
+std::string policy_flags(std::span<const std::string> policies) {
+    std::string flags;
+    for (const std::string& policy : policies) {
+        flags += flag("--policy", policy);
+    }
+    return flags;
+}
+
 std::string data_flags(const RunOptions& options) {
     const RunOptions usual;
     return unless_usual("--order", options.order, usual.order) +
-           unless_usual("--seed", options.seed, usual.seed) +
-           unless_usual("--policy", options.policy, usual.policy);
+           unless_usual("--seed", options.seed, usual.seed) + policy_flags(options.policies);
 }
 
 Reruns::Reruns(const RunOptions& options, const std::vector<Case>& cases, const Devices& devices)

@@ -13,6 +13,8 @@ namespace gradcheck::cli {
 /// ` --flag value`, spelled so that a leading dash is not taken for another flag.
 std::string flag(std::string_view name, std::string_view value);
 
+std::string policy_flags(std::span<const std::string> policies);
+
 /// Those that say how to reach the device and how to judge it.
 std::string device_flags(const RunOptions& options, const std::string& device);
 

@@ -1,5 +1,6 @@
 #include "cli/run_flags.hpp"
 
+#include "cli/rerun.hpp"
 #include "reports/version.hpp"
 
 #include <gradcheck/spec.hpp>
@@ -61,10 +62,15 @@ CheckOptions check_options(const RunOptions& options) {
     if (!(options.device.timeout >= 0)) {
         throw Error("--timeout: expected a number of seconds, or 0 for no limit");
     }
+    std::vector<Policy> policies;
+    std::ranges::transform(options.policies, std::back_inserter(policies), load_policy);
     return {.oracle = options.oracle == name(Oracle::fd) ? Oracle::fd : Oracle::precise,
             .order = options.order,
             .seed = *seed,
-            .policy = options.policy.empty() ? Policy{} : load_policy(options.policy)};
+            .policy = combined(policies),
+            .spell_policies = [](std::span<const std::string> names) {
+                return policy_flags(names).substr(1);
+            }};
 }
 
 reports::Run describe_run(const RunOptions& options, const CheckOptions& checking) {
@@ -74,7 +80,7 @@ reports::Run describe_run(const RunOptions& options, const CheckOptions& checkin
                           parse_dtypes(options.dtypes), options.order},
             .seed = checking.seed,
             .oracle = checking.oracle,
-            .policy = options.policy.empty() ? "" : policy_text(checking.policy),
+            .policy = options.policies.empty() ? "" : policy_text(checking.policy),
             .strict = options.strict,
             .shard =
                 options.shard.empty() ? std::nullopt : std::optional(parse_shard(options.shard))};

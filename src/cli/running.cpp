@@ -1,6 +1,7 @@
 #include "cli/running.hpp"
 
 #include "base/core/parallel.hpp"
+#include "base/core/text.hpp"
 #include "checker/run/available_memory.hpp"
 #include "cli/console.hpp"
 #include "cli/signals.hpp"
@@ -61,17 +62,18 @@ std::vector<Case> load_cases(const RunOptions& options, std::span<const std::str
                              std::span<const std::string> device_ops, const Policy& policy,
                              const Outputs& outputs) {
     std::vector<Case> cases = load_specs(paths, device_ops);
-    std::set<std::string> inputs{options.policy};
+    std::set<std::string> inputs(options.policies.begin(), options.policies.end());
     for (const Case& spec : cases) {
         inputs.insert(spec.file);
     }
     for (const std::string& file : inputs) {
         outputs.spare(file);
     }
+    const std::string named = join(options.policies);
     for (const std::string& op :
-         vet_policy_ops({options.policy, policy.rules}, own_ops_of(cases, device_ops))) {
-        print_error(fmt::format("note: {}: 'ops' names '{}', which this run does not know",
-                                options.policy, op));
+         vet_policy_ops({named, policy.rules}, own_ops_of(cases, device_ops))) {
+        print_error(
+            fmt::format("note: {}: 'ops' names '{}', which this run does not know", named, op));
     }
     return cases;
 }

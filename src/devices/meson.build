@@ -1,5 +1,7 @@
 sources += files(
+  'cpu/analytic_kernel.cpp',
   'cpu/cpu.cpp',
+  'cpu/emulated.cpp',
   'isolation/protocol.cpp',
   'isolation/server.cpp',
   'isolation/shared_memory.cpp',

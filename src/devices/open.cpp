@@ -1,7 +1,9 @@
 #include "devices/open.hpp"
 
+#include "base/array/tensor_cores.hpp"
 #include "base/core/location.hpp"
 #include "base/core/text.hpp"
+#include "devices/cpu/emulated.hpp"
 #include "devices/isolation/isolation.hpp"
 
 #include <fmt/core.h>
@@ -83,6 +85,9 @@ std::shared_ptr<Device> open_device(const std::string& name, const DeviceOptions
     if (lower_case(name) == "cpu") {
         return cpu_device();
     }
+    if (const std::string prefix = "emulated:"; lower_case(name + ":").starts_with(prefix)) {
+        return emulated_device(gpu_named(name.substr(std::min(name.size(), prefix.size()))));
+    }
     WorkerCommand command = command_for(name, options);
     command.label = name;
     command.timeout = options.timeout;
@@ -95,7 +100,7 @@ std::shared_ptr<Device> open_device(const std::string& name, const DeviceOptions
 }
 
 std::vector<std::string> device_names() {
-    std::vector<std::string> names{"cpu"};
+    std::vector<std::string> names{"cpu", "emulated:h100"};
     names.insert(names.end(), shipped_plugins.begin(), shipped_plugins.end());
     names.insert(names.end(), frameworks.begin(), frameworks.end());
     return names;

@@ -17,9 +17,10 @@ struct DeviceOptions {
     bool show_output = false;
 };
 
-/// Opens `cpu`; a shipped plug-in (`onednn`, `opencl`, `cuda`); a framework (`torch`, `jax`,
-/// `paddle`, each with any `:mode`); or the path of a plug-in or of a Python file. All but `cpu`
-/// run in worker processes, which end with the device. Throws Error with the cause.
+/// Opens `cpu`; `emulated:GPU`; a shipped plug-in (`onednn`, `opencl`, `cuda`); a framework
+/// (`torch`, `jax`, `paddle`, each with any `:mode`); or the path of a plug-in or of a Python file.
+/// All but the first two run in worker processes, which end with the device. Throws Error with the
+/// cause.
 std::shared_ptr<Device> open_device(const std::string& name, const DeviceOptions& options = {});
 
 /// The names that `open_device` knows, whether or not they open on this machine.

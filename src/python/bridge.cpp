@@ -52,6 +52,12 @@ Json multiply_on_tensor_cores(const Json& request, Callback callback) {
                {{"method", "receive"}, {"arguments", {{"result", json_of(Tensors{result})[0]}}}});
 }
 
+/// Of the GPU with this compute capability of CUDA's, or of any if that is null.
+Json name_gpu_policy(const Json& request, Callback /*callback*/) {
+    const Json& capability = request["capability"];
+    return (capability.is_null() ? any_gpu : gpu_of_capability(capability[0], capability[1])).name;
+}
+
 /// Spec files on one device, kept from test to test.
 struct Suite {
     std::shared_ptr<Device> isolated; ///< Null for a device in this process.
@@ -94,7 +100,8 @@ Json run_case(const Json& request, Callback callback) {
     const CheckOptions options{.oracle = request["oracle"] == "fd" ? Oracle::fd : Oracle::precise,
                                .order = request["order"],
                                .seed = request["seed"],
-                               .policy = policy_from(request["policy"])};
+                               .policy = policy_from(request["policy"]),
+                               .spell_policies = policy_speller(request["policy"])};
     vet_policy_ops(options.policy, suite.own_ops);
     if (spec.expect_error) {
         return Json::array({json_of(check_refusal(spec), spec, options)});
@@ -124,6 +131,7 @@ const std::map<std::string, Command> commands{
     {"op", describe_op},
     {"dtypes", name_dtypes},
     {"tensor_core_matmul", multiply_on_tensor_cores},
+    {"gpu_policy", name_gpu_policy},
     {"list", list_cases},
     {"run", run_case},
     {"version", [](const Json&, Callback) { return Json(version); }},

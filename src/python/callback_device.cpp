@@ -2,6 +2,7 @@
 
 #include "base/core/call_fields.hpp"
 #include "base/core/frame_lists.hpp"
+#include "base/core/text.hpp"
 #include "ops/common/op_names.hpp"
 #include "python/callback_recording.hpp"
 
@@ -182,7 +183,28 @@ Policy policy_from(const Json& policy) {
     if (policy.is_null()) {
         return {};
     }
+    // A list of rules alone is read whole, so that a message gives the place of a fault in it.
+    const auto is_rule = [](const Json& it) { return it.is_object() && !it.contains("rules"); };
+    if (policy.is_array() && !std::all_of(policy.begin(), policy.end(), is_rule)) {
+        std::vector<Policy> parts;
+        std::transform(policy.begin(), policy.end(), std::back_inserter(parts), policy_from);
+        return combined(parts);
+    }
     return policy.is_string() ? load_policy(policy) : parse_policy(policy.dump(), "policy");
+}
+
+std::function<std::string(std::span<const std::string>)> policy_speller(const Json& policy) {
+    std::vector<std::string> given;
+    for (const Json& item : policy.is_object() ? Json::array({policy}) : policy) {
+        given.push_back(item.is_string() ? item.dump() : "...");
+    }
+    return [given](std::span<const std::string> names) {
+        std::vector<std::string> items = given;
+        for (const std::string& name : names) {
+            items.push_back(Json(name).dump());
+        }
+        return "policy=" + (items.size() == 1 ? items[0] : "[" + join(items) + "]");
+    };
 }
 
 Tensor tensor_from(const Json& json) {

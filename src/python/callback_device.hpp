@@ -28,6 +28,9 @@ Value value_from(const Json& json);
 /// Of null, a name, a file's path, a rule or a list of rules.
 Policy policy_from(const Json& policy);
 
+/// For CheckOptions: spells the `policy=` argument with more names in it.
+std::function<std::string(std::span<const std::string>)> policy_speller(const Json& policy);
+
 /// A copy, which the library owns, of the contiguous buffer of Python's that `json` describes.
 Tensor tensor_from(const Json& json);
 

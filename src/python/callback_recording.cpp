@@ -12,10 +12,10 @@ using shadowing::Hooks;
 using shadowing::Trace;
 
 /// In the order of their enumerations.
-constexpr std::array operation_names{"move",       "cast",       "made",         "add",
-                                     "multiply",   "arithmetic", "library",      "exponential",
-                                     "saturating", "sum",        "accumulating", "product",
-                                     "opaque",     "choice",     "recomputed",   "restated"};
+constexpr std::array operation_names{
+    "move",      "cast",   "made",        "add",        "multiply", "arithmetic", "library",
+    "logarithm", "wave",   "exponential", "saturating", "tanh",     "sum",        "accumulating",
+    "product",   "opaque", "choice",      "recomputed", "restated"};
 constexpr std::array source_names{"computed", "constant", "input", "upstream"};
 
 template <class Enum> Enum named(std::span<const char* const> names, const std::string& word) {
@@ -133,10 +133,12 @@ extern "C" bool gradcheck_python_touch(const gradcheck::shadowing::Hooks* hooks,
 
 extern "C" bool gradcheck_python_gauge(const gradcheck::shadowing::Hooks* hooks, std::size_t value,
                                        const double* first, std::size_t first_bytes,
-                                       const double* second, std::size_t second_bytes) {
+                                       const double* second, std::size_t second_bytes,
+                                       const double* third, std::size_t third_bytes) {
     try {
         hooks->gauge(value, {{first, first + first_bytes / sizeof(double)},
-                             {second, second + second_bytes / sizeof(double)}});
+                             {second, second + second_bytes / sizeof(double)},
+                             {third, third + third_bytes / sizeof(double)}});
         return true;
     } catch (const std::exception&) {
         return false;

@@ -167,8 +167,8 @@ Json check_function(const Json& request, Callback callback) {
         .on_further_failure = [&drawn] { drawn = true; },
         .more_evidence =
             [&](const Dossier& dossier) { return callers_evidence(device, spec, dossier); }};
-    Result result =
-        check_by(method, spec, spec.dtypes.front(), std::array<Device*, 1>{&device}, {})[0];
+    Result result = check_by(method, spec, spec.dtypes.front(), std::array<Device*, 1>{&device},
+                             {.spell_policies = policy_speller(request["policy"])})[0];
     // The case's own id seeds its data, which no name may change.
     result.case_id = request["name"];
     result.description = request["description"];
@@ -183,12 +183,12 @@ Json explore_function(const Json& request, Callback callback) {
     FunctionDevice device(callback);
     const Case example = case_from(request, false);
     const exploring::Subject subject{.device = device};
-    Exploration found =
-        exploring::explore(exploring::source_like(example, request["held_sizes"]), subject,
-                           {.checking = {.seed = example.seed},
-                            .dtypes = example.dtypes,
-                            .count = request["count"],
-                            .seconds = request["seconds"]});
+    Exploration found = exploring::explore(
+        exploring::source_like(example, request["held_sizes"]), subject,
+        {.checking = {.seed = example.seed, .spell_policies = policy_speller(request["policy"])},
+         .dtypes = example.dtypes,
+         .count = request["count"],
+         .seconds = request["seconds"]});
     // The caller's upstream gradients fit no other case.
     if (!example.grad_outputs.empty()) {
         const Result result = subject.check(example, exploring::Subject::Care::diagnosed);

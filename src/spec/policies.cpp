@@ -1,5 +1,6 @@
 #include "spec/policies.hpp"
 
+#include "base/core/gpus.hpp"
 #include "base/core/text.hpp"
 #include "spec/shipped.hpp"
 
@@ -19,21 +20,14 @@ using Type = Field::Type;
 const Words tier_names{"strict", "saved", "eager", "split"};
 const Words overflow_names{"either", "nan", "saturate"};
 const Words kink_names{"either", "as_reference"};
-const Words preset_names{"strict", "saved", "eager", "split", "pytorch", "paddle"};
+const Words core_names{"none", "v100", "a100", "ada", "h100", "b200", "any_gpu"};
+const Words preset_names{"strict", "saved", "eager",   "split", "v100",      "a100",    "ada",
+                         "h100",   "b200",  "any_gpu", "tf32",  "fast_math", "pytorch", "paddle"};
 const Words selector_keys{"dtypes", "ops", "orders"};
-const Words setting_keys{"tier",
-                         "accumulator",
-                         "truncate_every",
-                         "operand_bits",
-                         "flush_to_zero",
-                         "flush_inputs",
-                         "library_error",
-                         "exact_probes",
-                         "fp8_overflow",
-                         "kinks",
-                         "atol",
-                         "rtol",
-                         "ulp"};
+const Words setting_keys{
+    "tier",         "accumulator",   "truncate_every", "operand_bits", "flush_to_zero",
+    "flush_inputs", "library_error", "exact_probes",   "fp8_overflow", "kinks",
+    "tensor_cores", "fast_math",     "atol",           "rtol",         "ulp"};
 const Words policy_keys{"$schema", "kind", "version", "name", "description", "rules"};
 
 PolicyRule plain(DType dtype, std::vector<int> orders, double atol, double rtol) {
@@ -84,6 +78,10 @@ void read_setting(const Field& field, PolicyRule& rule) {
         rule.fp8_overflow = static_cast<Overflow>(field.choice("overflow", overflow_names));
     } else if (key == "kinks") {
         rule.kinks = static_cast<Kinks>(field.choice("convention", kink_names));
+    } else if (key == "tensor_cores") {
+        rule.tensor_cores = static_cast<TensorCores>(field.choice("GPU", core_names));
+    } else if (key == "fast_math") {
+        rule.fast_math = field.flag();
     } else {
         Tolerance& plain = rule.tolerance ? *rule.tolerance : rule.tolerance.emplace();
         (key == "atol" ? plain.atol : key == "rtol" ? plain.rtol : plain.ulp) = non_negative(field);
@@ -118,7 +116,13 @@ void read_rule(const Field& object, Words other_keys, Policy& policy) {
 
 void read_rules(const Field& list, Policy& policy) {
     for (const Field& item : list.items()) {
-        list.document().attempt([&] { read_rule(item, {"description"}, policy); });
+        list.document().attempt([&] {
+            if (item.is(Type::text)) {
+                std::ranges::copy(read_policy(item, "").rules, std::back_inserter(policy.rules));
+            } else {
+                read_rule(item, {"description"}, policy);
+            }
+        });
     }
 }
 
@@ -128,6 +132,18 @@ std::optional<Policy> preset(std::string_view name) {
     using enum DType;
     if (const auto tier = parse_tier(name)) {
         return tier_policy(*tier);
+    }
+    for (const TensorCores cores : std::span(every_tensor_cores).subspan(1)) {
+        if (lower_case(name) == gradcheck::name(cores)) {
+            return Policy{lower_case(name),
+                          {{.dtypes = {fp32, fp16, bf16}, .tensor_cores = cores}}};
+        }
+    }
+    if (lower_case(name) == "tf32") {
+        return Policy{"tf32", {{.dtypes = {fp32}, .operand_bits = tf32_bits}}};
+    }
+    if (lower_case(name) == "fast_math") {
+        return Policy{"fast_math", {{.dtypes = {fp32, fp16, bf16}, .fast_math = true}}};
     }
     if (lower_case(name) == "pytorch") { // torch.testing.assert_close
         return Policy{"pytorch",
@@ -154,7 +170,7 @@ Policy read_policy(const Field& field, const std::string& name) {
         return policy;
     }
     if (!field.is(Type::object)) {
-        field.expected("a policy's name, a rule or a list of rules");
+        field.expected("a policy's name, a rule or a list of them");
     }
     if (const auto kind = field.find("kind"); kind && kind->text() != "policy") {
         kind->expected("'policy'");

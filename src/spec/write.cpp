@@ -119,6 +119,8 @@ Json rule_json(const PolicyRule& rule) {
     put_optional("exact_probes", rule.exact_probes);
     put(object, "fp8_overflow", rule.fp8_overflow ? std::string(name(*rule.fp8_overflow)) : "");
     put(object, "kinks", rule.kinks ? std::string(name(*rule.kinks)) : "");
+    put(object, "tensor_cores", rule.tensor_cores ? std::string(name(*rule.tensor_cores)) : "");
+    put_optional("fast_math", rule.fast_math);
     if (rule.tolerance) {
         object["atol"] = number(rule.tolerance->atol);
         object["rtol"] = number(rule.tolerance->rtol);

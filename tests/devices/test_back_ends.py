@@ -127,6 +127,29 @@ def test_cuda_stages_its_tensors_rightly_for_a_stand_in_for_cudnn(gradcheck):
     assert tensor_statuses(it for it in on_device(report) if it["op"] in GPU_OPS) == {"pass"}
 
 
+def test_cuda_says_which_algorithm_runs_and_has_its_gpus_policy(gradcheck):
+    built(gradcheck, "cuda")
+    device = gradcheck.program.parent / "tests/devices/host_cuda.so"
+    inputs = {"x": {"shape": [1, 2, 4, 4]}, "w": {"shape": [3, 2, 2, 2]}}
+    spec = gradcheck.spec({"name": "a", "op": "conv2d", "inputs": inputs, "dtypes": ["fp64"]})
+
+    def outcome(**settings):
+        env = os.environ | {"HOST_CUDA_LACKS_ALGO_1": "1"} | settings
+        done = gradcheck("run", spec, "--device", device, "--json=-", env=env)
+        listing = gradcheck("devices", device, "--spec", spec, "--json", env=env)
+        (result,) = json.loads(done.stdout)["results"]
+        return result["tensors"][1], json.loads(listing.stdout)["devices"][0]
+
+    gradient, info = outcome()
+    assert gradient["status"] == "unsupported"
+    assert "refuses ALGO_1" in gradient["message"]
+    assert info["description"].endswith("gradients by ALGO_1")
+    assert info["policy"]["rules"][0]["tensor_cores"] == "h100"
+    gradient, info = outcome(GRADCHECK_CUDNN_ALGO="0")
+    assert gradient["status"] == "pass"
+    assert info["description"].endswith("gradients by ALGO_0 (atomics)")
+
+
 @pytest.mark.parametrize(
     ("device", "setting", "cause"),
     [

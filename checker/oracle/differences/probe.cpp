@@ -1,5 +1,6 @@
 #include "checker/oracle/differences/probe.hpp"
 
+#include "base/array/error_model.hpp"
 #include "base/core/dtype_table.hpp"
 #include "base/core/rounding.hpp"
 
@@ -47,8 +48,9 @@ double typical_size(const Tensors& tensors, const std::vector<Operand>& operands
 }
 
 double inner_roundoff(const Precision& precision) {
-    return std::max(format_of(precision.accumulator).unit_roundoff,
-                    precision.operand_bits > 0 ? std::ldexp(1.0, -precision.operand_bits) : 0);
+    return std::max({format_of(precision.accumulator).unit_roundoff,
+                     precision.operand_bits > 0 ? std::ldexp(1.0, -precision.operand_bits) : 0,
+                     precision.fast_math ? fast_tanh_error : 0});
 }
 
 /// Moves each element by `steps` times its own few ulps, which is exact in this direction.

@@ -34,7 +34,7 @@ class NodesAlone final : public TrackedRun {
 
     Array enter(const Array& a, DType /*dtype*/) override {
         Body body = error_free(a).body();
-        body.lineage = {.repeats = body.lineage.repeats};
+        body.lineage = {.repeats = body.lineage.repeats, .origin = body.lineage.origin};
         return finish(std::move(body));
     }
     Array leave(const Array& a, DType dtype, bool converts) override {

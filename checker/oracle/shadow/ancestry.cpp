@@ -42,6 +42,7 @@ void trace_sources(const Trace& trace, const Call& call, std::vector<Ancestry>& 
             found[v].linear = found[v].trained = value.source == Trace::Source::upstream;
             found[v].stored = !found[v].varies || !is_wider(*value.dtype, call.dtype);
             found[v].narrow = is_wider(DType::fp32, *value.dtype);
+            found[v].origin = origin_of(*value.dtype);
         }
     }
     // With no derivatives, nothing tells a weight from a table of positions.
@@ -88,6 +89,39 @@ void inherit(const Trace& trace, const Trace::Step& step, std::vector<Ancestry>&
     }
 }
 
+/// Follows `inherit`.
+void trace_cores(const Trace& trace, const Trace::Step& step, std::vector<Ancestry>& found) {
+    std::vector<Trace::Read> reads;
+    std::ranges::copy_if(step.reads, std::back_inserter(reads), [&](const Trace::Read& it) {
+        return trace.values[it.value].dtype.has_value();
+    });
+    Origin narrowest = Origin::wide;
+    Origin widest = Origin::fp8;
+    for (const Trace::Read& read : reads) {
+        narrowest = std::max(narrowest, found[read.value].origin);
+        widest = std::min(widest, found[read.value].origin);
+    }
+    for (const std::size_t result : step.results) {
+        Ancestry& own = found[result];
+        own.origin = std::max(is_sum(step.operation) ? Origin::wide : narrowest,
+                              origin_of(trace.values[result].dtype.value_or(DType::fp64)));
+        const auto spread = std::ranges::count_if(
+            reads, [&](const Trace::Read& it) { return it.size < trace.values[result].size; });
+        const auto vectors = std::ranges::count_if(
+            reads, [&](const Trace::Read& it) { return it.size > 1 && found[it.value].varies; });
+        if (step.operation == Operation::product ||
+            (step.operation == Operation::multiply && vectors == 2 &&
+             spread >= (own.is_summed ? 1 : 2))) {
+            own.may_use_cores = true;
+            own.factors = widest;
+        } else if (step.operation == Operation::sum && reads.size() == 1) {
+            const Ancestry& terms = found[reads[0].value];
+            own.may_use_cores = terms.may_use_cores && terms.step->operation == Operation::multiply;
+            own.factors = terms.factors;
+        }
+    }
+}
+
 } // namespace
 
 std::vector<Ancestry> ancestry_of(const Trace& trace, const Call& call) {
@@ -96,6 +130,7 @@ std::vector<Ancestry> ancestry_of(const Trace& trace, const Call& call) {
     trace_sources(trace, call, found);
     for (const Trace::Step& step : trace.steps) {
         inherit(trace, step, found);
+        trace_cores(trace, step, found);
     }
     return found;
 }

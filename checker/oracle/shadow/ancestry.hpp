@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/array/lineage.hpp"
 #include "checker/oracle/shadow/trace.hpp"
 
 namespace gradcheck::shadowing {
@@ -18,6 +19,10 @@ struct Ancestry {
     bool is_choice = false;  ///< Rounding could make it jump.
     bool is_product = false; ///< Of a matrix product that may take 16 bits, with or without a bias.
     bool is_summed = false;  ///< A sum reads it.
+    /// It is a matrix product, or the factors or the sum of one that is written by broadcasting.
+    bool may_use_cores = false;
+    Origin origin = Origin::wide;
+    Origin factors = Origin::wide; ///< Of such a product: the wider of its factors' origins.
 };
 
 inline bool is_16_bit(std::optional<DType> dtype) {

@@ -48,8 +48,11 @@ struct Gauge {
 bool rounds_inside(const Ancestry& value) {
     switch (value.step->operation) {
     case Operation::library: // As rsqrt does when it is 1 / sqrt.
+    case Operation::logarithm:
+    case Operation::wave:
     case Operation::exponential:
     case Operation::saturating:
+    case Operation::tanh:
     case Operation::accumulating:
     case Operation::opaque: return value.narrow;
     default: return false;
@@ -111,10 +114,39 @@ void Noise::round(const Format& grid, const Format* exact, std::uint64_t salt,
 void Noise::of_storage(std::optional<DType> dtype, bool varies, std::uint64_t salt,
                        std::span<double> values) const {
     Format grid = format_of(dtype.value_or(DType::fp32));
-    if (!dtype) {
-        grid.unit_roundoff = std::ldexp(2.0, -operand_bits_); // The other bits may be dropped.
+    if (!dtype && boldness_ == 0) {
+        // Dropped bits all lean toward zero, which rounded ones would not show.
+        const auto dropped = static_cast<unsigned>(format_of(DType::fp64).bits - operand_bits_);
+        const auto cut = [dropped](double x) {
+            return std::bit_cast<double>(std::bit_cast<std::uint64_t>(x) >> dropped << dropped);
+        };
+        each(std::ssize(values), [cut, varies, c = stretch_, x = values.data()](Index i) {
+            x[i] =
+                pick(is_finite(x[i] * c) & (varies | (cut(x[i]) != x[i])), cut(x[i] * c) / c, x[i]);
+        });
+        return;
     }
+    grid.unit_roundoff = dtype ? grid.unit_roundoff : std::ldexp(2.0, -operand_bits_);
     round(grid, varies ? nullptr : &grid, substream(salt, "storage"), values);
+}
+
+void Noise::truncate(const Truncation& cores, const Gauges& gauges, std::uint64_t salt,
+                     std::span<double> values) const {
+    const auto moments = [squares = Gauge(gauges.first), terms = Gauge(gauges.second)](double x,
+                                                                                       Index i) {
+        return Moments{larger(terms[i], 1), x, 0, squares[i]};
+    };
+    each(std::ssize(values), [=, x = values.data(), signs = Gauge(gauges.third),
+                              counted = !gauges.third.empty()](Index i) {
+        const Moments t = moments(x[i], i);
+        const double share = pick(counted, std::abs(signs[i]) / t.count, 1);
+        // Equal terms may lose twice the mean, and the noise rule admits 1.5 times a shadow's
+        // error.
+        const double loss = std::copysign(1.35 * cores.loss(t, share), x[i]);
+        x[i] -= pick(is_finite(loss), loss, 0);
+    });
+    add(substream(salt, "cores"), values,
+        [=](double x, Index i) { return std::sqrt(cores.noise_variance(moments(x, i))); });
 }
 
 void Noise::of_operation(const Ancestry& value, const Gauges& gauges, std::uint64_t salt,
@@ -123,6 +155,7 @@ void Noise::of_operation(const Ancestry& value, const Gauges& gauges, std::uint6
     const double unit = gain_ * model_.accumulator.unit;
     const double inner = eager_ && rounds_inside(value) ? model_.step.unit * uniform : 0;
     const double library = gain_ * model_.library * uniform + inner;
+    const double fast = model_.fast_math ? uniform : 0;
     const Format& single = format_of(DType::fp32);
     const Gauge first(gauges.first);
     const Gauge second(gauges.second);
@@ -144,6 +177,13 @@ void Noise::of_operation(const Ancestry& value, const Gauges& gauges, std::uint6
     case Operation::multiply:
     case Operation::arithmetic: break;
     case Operation::library: disturb([=](double size, Index) { return library * size; }); break;
+    case Operation::logarithm:
+    case Operation::wave:
+        disturb([=](double size, Index i) {
+            return library * size +
+                   fast * fast_absolute_error * larger(first[i] * std::numbers::inv_pi, 1);
+        });
+        break;
     case Operation::exponential:
         // exp(x) may be formed as 2^(x log2 e), and |x| is about ln 2 times the result's exponent.
         disturb([=](double size, Index) {
@@ -156,8 +196,12 @@ void Noise::of_operation(const Ancestry& value, const Gauges& gauges, std::uint6
         });
         break;
     case Operation::saturating:
-        disturb([=](double size, Index) {
-            return library * size + unit * pick(size < 0x1p-7, 256 * size, 2);
+    case Operation::tanh:
+        // The fast tanh may be off by its whole error everywhere.
+        disturb([=, relative = library + (value.step->operation == Operation::tanh && fast > 0
+                                              ? fast_tanh_error
+                                              : 0)](double size, Index) {
+            return relative * size + unit * pick(size < 0x1p-7, 256 * size, 2);
         });
         break;
     case Operation::sum:
@@ -171,6 +215,10 @@ void Noise::of_operation(const Ancestry& value, const Gauges& gauges, std::uint6
             return pick(first[i] > 0,
                         gain * std::sqrt(model.accumulation(moments, false).variance + narrow), 0);
         });
+        if (const Truncation& cores = model_.truncation(value.factors);
+            cores && value.may_use_cores && varies) {
+            truncate(cores, gauges, salt, values);
+        }
         break;
     case Operation::opaque:
         // Another right algorithm may be twice as far off as the framework's. What has no error at

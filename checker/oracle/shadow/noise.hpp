@@ -13,6 +13,7 @@ namespace gradcheck::shadowing {
 struct Gauges {
     std::vector<double> first;
     std::vector<double> second;
+    std::vector<double> third;
 };
 
 /// Whether the eager tier lets the step that makes the value round to storage inside itself.
@@ -27,7 +28,7 @@ class Noise {
     void of_operation(const Ancestry& value, const Gauges& gauges, std::uint64_t salt,
                       std::span<double> values) const;
 
-    /// Rounds to the dtype or, with none, to the bits that a matrix product keeps. Nothing
+    /// Rounds to the dtype or, with none, drops the bits that a matrix product does. Nothing
     /// overflows.
     void of_storage(std::optional<DType> dtype, bool varies, std::uint64_t salt,
                     std::span<double> values) const;
@@ -36,6 +37,9 @@ class Noise {
     /// Adds deviation(value, position) times a standard normal number.
     template <class Deviation>
     void add(std::uint64_t salt, std::span<double> values, Deviation deviation) const;
+    /// What tensor cores lose of these sums.
+    void truncate(const Truncation& cores, const Gauges& gauges, std::uint64_t salt,
+                  std::span<double> values) const;
     /// A value that `exact`, if there is one, holds already is left alone.
     void round(const Format& grid, const Format* exact, std::uint64_t salt,
                std::span<double> values) const;

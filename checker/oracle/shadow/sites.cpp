@@ -224,7 +224,8 @@ class Planner {
                        reads_saved(step, read)) {
                 sites_.reads.push_back({s, position, call_.dtype});
             } else if (const int bits = latitude_.precision.operand_bits;
-                       step.operation == Operation::product && bits > 0 &&
+                       of_[step.results.front()].may_use_cores &&
+                       step.operation != Operation::sum && bits > 0 &&
                        bits < format_of(call_.dtype).bits) {
                 sites_.reads.push_back({s, position, std::nullopt});
             }

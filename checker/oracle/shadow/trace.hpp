@@ -13,11 +13,15 @@ enum class Operation : std::uint8_t {
     multiply,     ///< Element by element.
     arithmetic,   ///< Anything else that rounds once.
     library,      ///< Has the library's relative error.
+    logarithm,    ///< Or, under fast math, an absolute one.
+    wave,         ///< Likewise for sin and cos. Its gauge is its argument.
     exponential,  ///< Also that of rounding its argument.
-    saturating,   ///< Also an absolute error, as tanh has when it is formed from exp.
+    saturating,   ///< Also an absolute error, as erf has when it is formed from exp.
+    tanh,         ///< The same, or the relative error of fast math.
     sum,          ///< Its gauges are the sum of the terms' squares, and their count.
     accumulating, ///< A sum that is added up in its result, as a scatter's is.
-    product,      ///< A matrix product or a convolution, with the same gauges.
+    product,      ///< A matrix product or a convolution, with a third gauge: the sum of the terms'
+                  ///< signs.
     opaque,       ///< Its gauges are mean squares of its real errors in fp32, and in 16 bits.
     choice,       ///< Its result jumps, as that of floor does. So does any that is not floating.
     recomputed,   ///< A copy, off by its gauge in roundoffs of the accumulator.

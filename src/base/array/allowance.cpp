@@ -26,6 +26,18 @@ Array add_whole(const Array& product, const Array& addend, Index terms) {
                                                             std::abs(b[i]), square, copies},
                                                            false);
                });
+    // Tensor cores may start from the addend. A product in fp8 is scaled before it gets one.
+    if (const Truncation cores = model->truncation(Origin::wide)) {
+        const Body known = result;
+        const TrackedView so_far(known);
+        const double share = product.body().lineage.like_signs;
+        set_errors(result, {},
+                   [x = *so_far, b = elements(start.body().value), cores, share, terms](Index i) {
+                       return x.errors(i) + cores.errors({static_cast<double>(terms), 0,
+                                                          std::abs(b[i]), b[i] * b[i]},
+                                                         share);
+                   });
+    }
     return finish(std::move(result));
 }
 

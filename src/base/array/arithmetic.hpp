@@ -2,6 +2,7 @@
 
 #include "base/array/error_model.hpp"
 #include "base/array/shadow.hpp"
+#include "base/array/tensor_cores.hpp"
 
 #include <gradcheck/array.hpp>
 #include <gradcheck/call.hpp>
@@ -16,9 +17,10 @@ class Boundaries;
 struct Arithmetic {
     enum class Number : std::uint8_t { fp32, fp64, double_double };
     Number number = Number::fp64;
-    std::optional<ErrorModel> model;  ///< Errors are tracked if there is one.
-    std::optional<Shadow> shadow;     ///< Needs a model.
-    Boundaries* boundaries = nullptr; ///< For a graph.
+    std::optional<ErrorModel> model;     ///< Errors are tracked if there is one.
+    std::optional<Shadow> shadow;        ///< Needs a model.
+    Boundaries* boundaries = nullptr;    ///< For a graph.
+    std::optional<TensorCoreUnit> cores; ///< They take the products of an arithmetic in fp32.
 
     /// What a device computes in: fp64 for fp64, otherwise fp32.
     static const Arithmetic& plain(DType dtype);

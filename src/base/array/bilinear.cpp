@@ -157,19 +157,40 @@ void inherit(const Factor& own, const Factor& other, bool first, Apply apply, do
     }
 }
 
+/// For each result, |sum of its terms' signs| / count.
+Plane like_signs_of(const Bilinear& map, const Body& a, const Body& b) {
+    const auto signs = [](const Body& x) {
+        return Operand{x.size, 1, [v = elements(x.value)](Index i) {
+                           return pick(v[i] > 0, 1, pick(v[i] < 0, -1, 0));
+                       }};
+    };
+    const Index size = element_count(map.shape);
+    Plane shares = allocate(size * sizeof(double));
+    Estimate(map, signs(a), signs(b))
+        .each_element(size, [to = elements(shares), n = static_cast<double>(map.terms)](
+                                Index i, double total) { to[i] = std::abs(total) / n; });
+    return shares;
+}
+
 void track(const Bilinear& map, const Factor& a, const Factor& b, Body& result) {
     const ErrorModel& model = *result.model();
     const Index size = result.size;
     const auto n = static_cast<double>(map.terms);
     const auto in_order = [&map](const auto& x, const auto& y) { return Estimate(map, x, y); };
     const auto swapped = [&map](const auto& y, const auto& x) { return Estimate(map, x, y); };
-    const auto magnitudes = [](const Factor& x) {
-        return Operand{x.body.size, x.largest_value,
-                       [v = elements(x.body.value)](Index i) { return std::abs(v[i]); }};
+    const Truncation cores =
+        model.truncation(std::min(a.body.lineage.origin, b.body.lineage.origin));
+    const auto magnitudes = [least = cores.least_factor](const Factor& x) {
+        return Operand{x.body.size, std::max(x.largest_value, least),
+                       [least, v = elements(x.body.value)](Index i) {
+                           return pick((v[i] != 0) & (std::abs(v[i]) < least), least,
+                                       std::abs(v[i]));
+                       }};
     };
-    const auto squares = [](const Factor& x) {
-        return Operand{x.body.size, x.largest_value * x.largest_value,
-                       [v = elements(x.body.value)](Index i) { return v[i] * v[i]; }};
+    const auto squares = [&](const Factor& x) {
+        const auto sizes = magnitudes(x);
+        return Operand{sizes.size, sizes.largest * sizes.largest,
+                       [size_of = sizes.formula](Index i) { return size_of(i) * size_of(i); }};
     };
     result.worst = allocate(size * sizeof(double));
     result.variance = allocate(size * sizeof(double));
@@ -183,9 +204,11 @@ void track(const Bilinear& map, const Factor& a, const Factor& b, Body& result) 
                                   map.terms, model.accumulator.unit)
             : Pattern{};
     result.lineage.copies = std::max(result.lineage.copies, pattern.copies);
+    const auto moments = [=](Index i, double magnitude, double square_sum) {
+        return Moments{n, v[i], magnitude, square_sum, pattern.copies, pattern.stray};
+    };
     const auto set = [=](Index i, double magnitude, double square_sum) {
-        const Errors errors = model.accumulation(
-            {n, v[i], magnitude, square_sum, pattern.copies, pattern.stray}, repeated);
+        const Errors errors = model.accumulation(moments(i, magnitude, square_sum), repeated);
         e[i] = errors.worst;
         s[i] = errors.variance;
     };
@@ -202,6 +225,18 @@ void track(const Bilinear& map, const Factor& a, const Factor& b, Body& result) 
         Estimate(map, magnitudes(a), magnitudes(b)).each_element(size, [=](Index i, double m) {
             set(i, m, s[i]);
         });
+    }
+    result.lineage.common_error += model.lean(map.terms);
+    if (cores) {
+        const Plane shares = like_signs_of(map, a.body, b.body);
+        square_sums.each_element(size, [=, share = elements(shares)](Index i, double q) {
+            const Errors lost = cores.errors(moments(i, std::sqrt(n * q), q), share[i]);
+            e[i] += lost.worst;
+            s[i] += lost.variance;
+        });
+        const double most = range_of(shares, size).second;
+        result.lineage.like_signs = std::max(result.lineage.like_signs, most);
+        result.lineage.common_error += cores.lean(n, most);
     }
     inherit(a, b, true, in_order, pattern.copies, !map.separate_rows, result);
     inherit(b, a, false, swapped, pattern.copies, true, result);
@@ -244,7 +279,31 @@ std::vector<DoubleDouble> interleaved(const Body& body) {
     return numbers;
 }
 
+/// A kernel rounds a factor to 16 bits before tensor cores take it. They cut fp32 themselves.
+Body as_cores_read(Body factor, std::size_t side) {
+    const std::optional<TensorCoreUnit>& cores = factor.arithmetic->cores;
+    if (cores && origin_of(cores->operands.at(side)) == Origin::half) {
+        const Plane given = std::exchange(factor.value, allocate(factor.size * sizeof(float)));
+        each(factor.size,
+             [format = format_of(cores->operands.at(side)), from = elements<float>(given),
+              to = elements<float>(factor.value)](Index i) {
+                 to[i] = static_cast<float>(round_to_narrow(format, from[i]));
+             });
+    }
+    return factor;
+}
+
 } // namespace
+
+Multiplier::Multiplier(const Array& like) {
+    if (like && like.body().arithmetic->cores) {
+        cores_ = &*like.body().arithmetic->cores;
+    }
+}
+
+void Multiplier::operator()(const Gemm<float>& gemm) const {
+    cores_ != nullptr ? multiply_add(*cores_, gemm) : multiply_add(gemm);
+}
 
 Array contract(const Bilinear& map, const Array& a, const Array& b) {
     if (!a || !b) {
@@ -253,8 +312,8 @@ Array contract(const Bilinear& map, const Array& a, const Array& b) {
     if (a.size() == 0 || b.size() == 0 || element_count(map.shape) == 0) {
         return zeros(a, map.shape);
     }
-    const Body& x = a.body();
-    const Body& y = b.body();
+    const Body x = as_cores_read(a.body(), 0);
+    const Body y = as_cores_read(b.body(), 1);
     Body result{x.arithmetic, map.shape, element_count(map.shape)};
     if (x.low) {
         std::vector<DoubleDouble> product(result.size);
@@ -287,7 +346,7 @@ Array matmul(const Array& a, const Array& b, MatmulOptions options) {
     Shape shape(a.shape().begin(), a.shape().end() - 2);
     const Index batches = element_count(shape);
     shape.insert(shape.end(), {m, n});
-    const auto apply = [=]<class T>(const T* x, const T* y, T* z) {
+    const auto apply = [=, multiply = Multiplier(a)]<class T>(const T* x, const T* y, T* z) {
         constexpr Index tile = 384;
         const Index down = (m + tile - 1) / tile;
         const Index across = (n + tile - 1) / tile;
@@ -297,14 +356,14 @@ Array matmul(const Array& a, const Array& b, MatmulOptions options) {
                 const Index batch = task / (down * across);
                 const Index i = task / across % down * tile;
                 const Index j = task % across * tile;
-                multiply_add(Gemm<T>{std::min(tile, m - i), std::min(tile, n - j), k,
-                                     Matrix<const T>{x + batch * m * k, options.transpose_a ? m : k,
-                                                     options.transpose_a}
-                                         .from(i, 0),
-                                     Matrix<const T>{y + batch * k * n, options.transpose_b ? k : n,
-                                                     options.transpose_b}
-                                         .from(0, j),
-                                     Matrix<T>{z + batch * m * n, n}.from(i, j)});
+                multiply(Gemm<T>{std::min(tile, m - i), std::min(tile, n - j), k,
+                                 Matrix<const T>{x + batch * m * k, options.transpose_a ? m : k,
+                                                 options.transpose_a}
+                                     .from(i, 0),
+                                 Matrix<const T>{y + batch * k * n, options.transpose_b ? k : n,
+                                                 options.transpose_b}
+                                     .from(0, j),
+                                 Matrix<T>{z + batch * m * n, n}.from(i, j)});
             }
         });
     };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/array/tensor_cores.hpp"
 #include "base/scalar/double_double.hpp"
 
 #include <gradcheck/array.hpp>
@@ -29,6 +30,17 @@ struct Bilinear {
     /// Of each operand, the axis that the sums run along, if there is just one.
     std::array<std::optional<Index>, 2> summed_axes;
     bool separate_rows = false; ///< As in MatmulOptions.
+};
+
+/// c += a b, on emulated tensor cores if the arithmetic of `like` has them.
+class Multiplier {
+  public:
+    explicit Multiplier(const Array& like);
+    void operator()(const Gemm<float>& gemm) const;
+    template <class T> void operator()(const Gemm<T>& gemm) const { multiply_add(gemm); }
+
+  private:
+    const TensorCoreUnit* cores_ = nullptr;
 };
 
 /// Absent if an operand is.

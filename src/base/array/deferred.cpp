@@ -58,6 +58,7 @@ Deferred::Deferred(Tensor source, Index first, Body outline)
 Array Deferred::array(const Arithmetic& arithmetic, const Tensor& source, Index first,
                       const Shape& shape) {
     Body body{&arithmetic, shape, element_count(shape)};
+    body.lineage.origin = origin_of(source.dtype());
     if (body.size <= parallel_grain) {
         read_planes(source, first, body);
     } else {

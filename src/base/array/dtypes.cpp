@@ -97,6 +97,7 @@ Array cast(const Array& a, DType dtype) {
     Body result = within(a, from.shape, typical, low, high).body();
     result.lineage = from.lineage;
     result.lineage.common_error = 0;
+    result.lineage.origin = std::max(from.lineage.origin, origin_of(dtype));
     return finish(std::move(result));
 }
 
@@ -114,6 +115,7 @@ Array staged(const Array& a, DType dtype) {
     const Array kept = saturates ? saturated(a, format.largest) : a;
     Body result = (inexact ? rounded_but_zeros(kept, model.stage_to(dtype)) : kept).body();
     result.lineage.staged = result.lineage.staged || result.worst;
+    result.lineage.origin = std::max(result.lineage.origin, origin_of(dtype));
     result.lineage.staged_slack = result.slack != nullptr;
     if (has_sites(a, Shadow::Sites::stages)) {
         result.awaits_rounding = dtype;

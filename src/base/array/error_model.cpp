@@ -10,7 +10,35 @@ Rounding rounding_to(DType dtype, bool flush_to_zero) {
     return {format.unit_roundoff, flush_to_zero ? format.smallest_normal : 2 * format.smallest};
 }
 
+/// By Origin. Whatever the GPU lacks is taken in the next wider format.
+std::array<Truncation, 3> truncations_for(DType tested, const Precision& precision) {
+    const Gpu& gpu = gpu_with(precision.tensor_cores);
+    const bool is_named = precision.tensor_cores != TensorCores::none;
+    const double least = format_of(DType::fp16).smallest_normal;
+    const Truncation tf32 = tested == DType::fp32 && allows_tf32(precision.operand_bits)
+                                ? Truncation(gpu.tf32.terms > 0 ? gpu.tf32 : any_gpu.tf32, 0)
+                                : Truncation();
+    if (!is_named || tested == DType::fp64) {
+        return {tf32, tf32, tf32};
+    }
+    const Truncation half =
+        tested == DType::bf16 ? Truncation(gpu.bf16, 0) : Truncation(gpu.fp16, least);
+    // The B200 has fp8, of which there is no model.
+    const TensorCoreStep fp8 = gpu.cores == TensorCores::b200 ? any_gpu.fp8 : gpu.fp8;
+    return {tested == DType::fp32 ? tf32 : half, half,
+            fp8.terms > 0 ? Truncation(fp8, least) : half};
+}
+
 } // namespace
+
+Truncation::Truncation(TensorCoreStep step, double least) {
+    if (step.terms > 0) {
+        of_term = std::ldexp(1.0, -1 - step.fraction_bits);
+        last_step = std::max(of_term, format_of(DType::fp32).unit_roundoff);
+        of_sum = (last_step - of_term) / step.terms;
+        least_factor = least;
+    }
+}
 
 ErrorModel::ErrorModel(DType tested, const Precision& precision, Independence independence,
                        bool is_fused)
@@ -28,6 +56,8 @@ ErrorModel::ErrorModel(DType tested, const Precision& precision, Independence in
     fused = is_fused;
     fp8_overflow = precision.fp8_overflow;
     kinks = precision.kinks;
+    fast_math = precision.fast_math;
+    truncations = truncations_for(tested, precision);
     stage = wider && !fused ? storage : saved;
     partial_sums = wider && precision.tier == Tier::split ? 32 : 0;
     library = precision.library_error * accumulator.unit;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "base/array/lineage.hpp"
+#include "base/core/gpus.hpp"
 #include "base/core/rounding.hpp"
 
 #include <gradcheck/policy.hpp>
@@ -52,7 +54,60 @@ struct Moments {
     double squares = 0;   ///< Q = sum t^2.
     double copies = 0;    ///< How many other terms round as a typical one does.
     double stray = 0;     ///< What their order adds to the mean square of the partial sums, over Q.
+
+    /// The mean square of the partial sums.
+    [[nodiscard]] double partial_square() const {
+        return sum * sum * (1.0 / 3) + squares * (1 + stray);
+    }
 };
+
+/// What tensor cores lose of a sum (tensor_cores.hpp), beyond what rounding would. With 2^E the
+/// binade of the partial sum, each term loses 2^(E - F - 1) on average, toward its own zero, and
+/// each step of L terms the rest of half an ulp, toward the sum's.
+struct Truncation {
+    Truncation() = default;
+    Truncation(TensorCoreStep step, double least);
+
+    double of_term = 0;   ///< Over 2^E.
+    double of_sum = 0;    ///< Over 2^E, for each term.
+    double last_step = 0; ///< The same for a whole step, however few terms it has.
+    /// A smaller factor is aligned as if it were this large, since it is subnormal.
+    double least_factor = 0;
+
+    explicit operator bool() const { return of_term > 0; }
+
+    /// Over a sum that grows evenly, the mean of 2^E is at most 3/8 of the total.
+    static constexpr double mean_binade = 0.375;
+
+    /// The mean relative loss of such a sum. `like_signs` is |sum of the terms' signs| / count.
+    [[nodiscard]] double lean(double count, double like_signs) const {
+        return mean_binade * count * (of_term * like_signs + of_sum);
+    }
+
+    /// The mean loss of any sum: its partial sums have an rms of S / sqrt 3 if it grows evenly.
+    [[nodiscard]] double loss(const Moments& t, double like_signs) const {
+        return lean(t.count, like_signs) * std::sqrt(3 * t.partial_square());
+    }
+
+    /// Of the losses that cancel: each term's is uniform up to twice the mean.
+    [[nodiscard]] double noise_variance(const Moments& t) const {
+        return t.count * of_term * of_term * (4.0 / 3) * t.partial_square() * (1 + t.copies);
+    }
+
+    /// Equal terms may all lose twice the mean, and 8 deviations reach a tenth beyond that.
+    [[nodiscard]] Errors errors(const Moments& t, double like_signs) const {
+        // Signs that come in runs do not cancel until the end.
+        const double share = like_signs + 2 * std::sqrt(t.stray / t.count);
+        const double deviation = loss(t, pick(share < 1, share, 1)) * (2.2 / 8);
+        return {2 * (t.count * (of_term + of_sum) + last_step) * t.magnitude,
+                noise_variance(t) + deviation * deviation};
+    }
+};
+
+/// Of PTX's approximate instructions: tanh's relative error, and the absolute one (2^-21.4) of log
+/// on [0.5, 2] and of sin and cos on [-pi, pi].
+inline constexpr double fast_tanh_error = 0x1p-11;
+inline constexpr double fast_absolute_error = 3.62e-7;
 
 /// How far the roundings of a computation average out.
 enum class Independence : std::uint8_t {
@@ -96,7 +151,16 @@ struct ErrorModel {
     bool fused;          ///< A graph runs as one kernel.
     Overflow fp8_overflow;
     Kinks kinks;
+    bool fast_math;
+    std::array<Truncation, 3> truncations; ///< Of a matrix product, by Origin.
     Choice choice = Choice::middle;
+
+    [[nodiscard]] const Truncation& truncation(Origin origin) const {
+        return truncations.at(static_cast<std::size_t>(origin));
+    }
+
+    /// The relative loss that a truncating accumulator's sums may all share.
+    [[nodiscard]] double lean(Index count) const { return 4 * drift * static_cast<double>(count); }
 
     /// The accumulator's errors in any order of summation. The variance is that of the serial
     /// order, whose partial sums are the largest.
@@ -104,7 +168,7 @@ struct ErrorModel {
         const double n = t.count;
         const double m = pick(n < partial_sums, n, partial_sums);
         const double u = accumulator.unit;
-        const double partial_square = t.sum * t.sum * (1.0 / 3) + t.squares * (1 + t.stray);
+        const double partial_square = t.partial_square();
         const double bound = n * u * t.magnitude;
         const double truncated = n * drift * (n * drift) * (t.sum * t.sum + t.squares);
         const double split_bound = m * storage.unit * t.magnitude;

@@ -10,12 +10,13 @@ namespace gradcheck {
 namespace {
 
 /// Within `reach` of x, |f(x + d) - f(x)| <= slope |d| + bend d^2. The library's own error is
-/// `scale` times its relative accuracy.
+/// `scale` times its relative accuracy, or under fast math up to `fast`.
 struct Local {
     double slope;
     double bend;
     double reach;
     double scale;
+    double fast = 0;
 };
 
 /// The larger change of f over x - radius to x + radius, the argument staying above `floor`.
@@ -68,9 +69,10 @@ Array apply(const Array& a, Function f, Describe local, double floor = -infinity
     const TrackedView view(argument);
     const Tracked x = *view;
     const double* y = elements(result.value);
-    const auto with_library = [library = model->library](const Local& near, double worst,
-                                                         double deviation) {
-        const double own = pick(near.scale > 0, library * near.scale, 0);
+    const auto with_library = [library = model->library, fast = model->fast_math](
+                                  const Local& near, double worst, double deviation) {
+        const double exact = pick(near.scale > 0, library * near.scale, 0);
+        const double own = pick(fast & (near.fast > exact), near.fast, exact);
         return Errors{worst + own, deviation * deviation + own * own * (1.0 / 3)};
     };
     const auto change = [](const Local& near, double d) {
@@ -113,6 +115,12 @@ Local near_exponential(double x, double power, double y) {
     return {power, power, 1, std::abs(y) + pick(power > 0, power * std::abs(x) / 4, 0)};
 }
 
+/// The fast sine rounds x / 2 pi, so beyond pi its error grows with x.
+Local near_wave(double x, double y) {
+    return {std::sqrt(1 - y * y + 0x1p-50), 0.5, infinity, std::abs(y),
+            fast_absolute_error * larger(std::abs(x) * std::numbers::inv_pi, 1)};
+}
+
 /// The error of erf is absolute: libraries form it as 1 - erfc, and callers erfc as 1 - erf.
 Local near_erf(double x, double /*y*/) {
     // exp(-x^2) <= 1 / (1 + x^2/16)^16.
@@ -140,7 +148,9 @@ Array expm1(const Array& a) {
 Array log(const Array& a) {
     return apply(
         a, [](auto x) { return log(x); },
-        [](double x, double y) { return Local{1 / x, 1 / x / x, x / 4, std::abs(y)}; });
+        [](double x, double y) {
+            return Local{1 / x, 1 / x / x, x / 4, std::abs(y), fast_absolute_error};
+        });
 }
 
 Array log1p(const Array& a) {
@@ -165,24 +175,21 @@ Array rsqrt(const Array& a, double floor) {
 
 Array sin(const Array& a) {
     return apply(
-        a, [](auto x) { return sin(x); },
-        [](double, double y) {
-            return Local{std::sqrt(1 - y * y + 0x1p-50), 0.5, infinity, std::abs(y)};
-        });
+        a, [](auto x) { return sin(x); }, [](double x, double y) { return near_wave(x, y); });
 }
 
 Array cos(const Array& a) {
     return apply(
-        a, [](auto x) { return cos(x); },
-        [](double, double y) {
-            return Local{std::sqrt(1 - y * y + 0x1p-50), 0.5, infinity, std::abs(y)};
-        });
+        a, [](auto x) { return cos(x); }, [](double x, double y) { return near_wave(x, y); });
 }
 
 Array tanh(const Array& a) {
     return apply(
         a, [](auto x) { return tanh(x); },
-        [](double, double y) { return Local{1 - y * y, 2 * (1 - y * y), 0.5, std::abs(y)}; });
+        [](double, double y) {
+            return Local{1 - y * y, 2 * (1 - y * y), 0.5, std::abs(y),
+                         fast_tanh_error * std::abs(y)};
+        });
 }
 
 Array erf(const Array& a) {

@@ -6,6 +6,16 @@
 
 namespace gradcheck {
 
+/// The narrowest format that a value has had since its last sum. Tensor cores may take a product in
+/// the wider of its two factors'.
+enum class Origin : std::uint8_t { wide, half, fp8 };
+
+constexpr Origin origin_of(DType dtype) {
+    return is_fp8(dtype)                                  ? Origin::fp8
+           : dtype == DType::fp16 || dtype == DType::bf16 ? Origin::half
+                                                          : Origin::wide;
+}
+
 /// What an array's history says about its errors as a whole.
 struct Lineage {
     /// Elements may be copies of each other, so their roundings are not independent.
@@ -22,6 +32,9 @@ struct Lineage {
     bool staged = false;
     bool staged_slack = false;
     double copies = 0; ///< In the products behind it: the most terms that round as one does.
+    /// In those on tensor cores: the largest |sum of the terms' signs| over their count.
+    double like_signs = 0;
+    Origin origin = Origin::wide;
 
     /// Of an array that is made from both.
     [[nodiscard]] Lineage with(const Lineage& other) const {
@@ -35,7 +48,9 @@ struct Lineage {
                 adds_stored_sums || other.adds_stored_sums,
                 staged || other.staged,
                 staged_slack || other.staged_slack,
-                std::max(copies, other.copies)};
+                std::max(copies, other.copies),
+                std::max(like_signs, other.like_signs),
+                std::max(origin, other.origin)};
     }
 
     /// Of an array that has whole rows or parts from each.
@@ -46,7 +61,12 @@ struct Lineage {
     }
 
     [[nodiscard]] Lineage summed(Index terms, Index sums) const {
-        return terms > 1 ? beside({false, 0, terms, sums, false, has_stored_sum}) : *this;
+        if (terms <= 1) {
+            return *this;
+        }
+        Lineage total = beside({false, 0, terms, sums, false, has_stored_sum});
+        total.origin = Origin::wide;
+        return total;
     }
 };
 

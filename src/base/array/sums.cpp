@@ -221,6 +221,7 @@ template <class Summation> void track(const Summation& summation, const Body& te
                                               terms.lineage.repeats);
         return inherited + Errors{pick(n > 1, own.worst, 0), pick(n > 1, own.variance, 0)};
     });
+    result.lineage.common_error += model.lean(summation.longest());
     if (terms.slack) {
         const Plane slack = total_of_plane(terms.slack);
         set_slack(result, last,

@@ -128,7 +128,7 @@ void add_non_finite_products(const Gemm<float>& gemm) {
 }
 
 /// c += a b for at most `lanes` columns, of which `b` has room for k rows.
-void multiply_add_columns(const TensorCores& cores, const Gemm<float>& gemm, const Factor* a,
+void multiply_add_columns(const TensorCoreUnit& cores, const Gemm<float>& gemm, const Factor* a,
                           Factors* b) {
     const std::int32_t least = std::ilogb(format_of(cores.operands[1]).smallest_normal);
     for (Index k = 0; k < gemm.k; ++k) {
@@ -187,14 +187,6 @@ template <class T> Matrix<T> matrix_at(const Tensor& tensor, const Shape& coordi
 
 } // namespace
 
-TensorCoreStep Gpu::step(DType operands) const {
-    return operands == DType::fp16   ? fp16
-           : operands == DType::bf16 ? bf16
-           : operands == DType::fp32 ? tf32
-           : is_fp8(operands)        ? fp8
-                                     : TensorCoreStep{};
-}
-
 std::vector<std::string> gpu_names() {
     std::vector<std::string> names;
     names.reserve(gpus.size());
@@ -213,7 +205,7 @@ const Gpu& gpu_named(std::string_view name) {
     return *found;
 }
 
-TensorCores::TensorCores(const Gpu& gpu, DType left, DType right)
+TensorCoreUnit::TensorCoreUnit(const Gpu& gpu, DType left, DType right)
     : step(gpu.step(left)), operands{left, right} {
     using enum DType;
     for (const DType operand : operands) {
@@ -236,7 +228,7 @@ TensorCores::TensorCores(const Gpu& gpu, DType left, DType right)
     }
 }
 
-void multiply_add(const TensorCores& cores, const Gemm<float>& gemm) {
+void multiply_add(const TensorCoreUnit& cores, const Gemm<float>& gemm) {
     // Of a's rows and of the sum, so much at a time that it stays in the cache. Whole steps fit.
     constexpr Index rows = 128;
     constexpr Index depth = 256;
@@ -265,7 +257,7 @@ void multiply_add(const TensorCores& cores, const Gemm<float>& gemm) {
 }
 
 Tensor tensor_core_matmul(const Gpu& gpu, const Tensor& a, const Tensor& b, const Tensor& c) {
-    const TensorCores cores(gpu, a.dtype(), b.dtype());
+    const TensorCoreUnit cores(gpu, a.dtype(), b.dtype());
     const Shape& left = a.shape();
     const Shape& right = b.shape();
     const auto batch =

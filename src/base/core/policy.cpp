@@ -1,4 +1,5 @@
 #include "base/core/dtype_table.hpp"
+#include "base/core/gpus.hpp"
 #include "base/core/text.hpp"
 
 #include <gradcheck/policy.hpp>
@@ -27,6 +28,8 @@ void apply(const PolicyRule& rule, Precision& precision) {
     precision.library_error = rule.library_error.value_or(precision.library_error);
     precision.fp8_overflow = rule.fp8_overflow.value_or(precision.fp8_overflow);
     precision.kinks = rule.kinks.value_or(precision.kinks);
+    precision.tensor_cores = rule.tensor_cores.value_or(precision.tensor_cores);
+    precision.fast_math = rule.fast_math.value_or(precision.fast_math);
     precision.exact_probes = rule.exact_probes.value_or(precision.exact_probes);
 }
 
@@ -35,6 +38,10 @@ void apply(const PolicyRule& rule, Precision& precision) {
 std::string_view name(Tier tier) { return tier_names.at(static_cast<std::size_t>(tier)); }
 
 std::string_view name(Kinks kinks) { return kinks == Kinks::either ? "either" : "as_reference"; }
+
+std::string_view name(TensorCores cores) {
+    return cores == TensorCores::none ? "none" : gpu_with(cores).name;
+}
 
 std::optional<Tier> parse_tier(std::string_view text) {
     const auto* const found = std::find(tier_names.begin(), tier_names.end(), lower_case(text));
@@ -45,6 +52,15 @@ std::optional<Tier> parse_tier(std::string_view text) {
 }
 
 Policy tier_policy(Tier tier) { return {std::string(name(tier)), {{.tier = tier}}}; }
+
+Policy combined(std::span<const Policy> policies) {
+    Policy all;
+    for (const Policy& policy : policies) {
+        all.name += (all.name.empty() || policy.name.empty() ? "" : " + ") + policy.name;
+        all.rules.insert(all.rules.end(), policy.rules.begin(), policy.rules.end());
+    }
+    return all;
+}
 
 Precision precision_for(std::span<const Policy> policies, std::string_view op, DType dtype,
                         int order) {

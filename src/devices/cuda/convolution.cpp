@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <climits>
+#include <cstdlib>
 
 namespace gradcheck::cuda {
 namespace {
@@ -40,10 +41,26 @@ Dims bias_shape(const Dims& y) {
     return shape;
 }
 
-/// Runs the first of the algorithms that cuDNN accepts. Each list holds only those that sum the
-/// products themselves, with no FFT or Winograd transform, and starts with a deterministic one.
+bool uses_atomics() {
+    const char* const setting = std::getenv("GRADCHECK_CUDNN_ALGO");
+    const std::string number = setting != nullptr ? setting : "1";
+    if (number != "0" && number != "1") {
+        throw std::runtime_error("GRADCHECK_CUDNN_ALGO must be 0 or 1, not '" + number + "'");
+    }
+    return number == "0";
+}
+
+std::string no_gradient_algorithm() {
+    return "cuDNN refuses " + gradient_algorithm() +
+           " for this gradient; GRADCHECK_CUDNN_ALGO=" + (uses_atomics() ? "1" : "0") +
+           " picks the other direct algorithm";
+}
+
+/// Runs the first of the algorithms that cuDNN accepts. Each sums the products itself, with no FFT
+/// or Winograd transform.
 template <class Algorithm, class Size, class Run>
-void run_first_of(std::initializer_list<Algorithm> algorithms, const Size& size, const Run& run) {
+void run_first_of(std::initializer_list<Algorithm> algorithms, const std::string& refusal,
+                  const Size& size, const Run& run) {
     for (const Algorithm algorithm : algorithms) {
         try {
             std::size_t bytes = 0;
@@ -56,10 +73,12 @@ void run_first_of(std::initializer_list<Algorithm> algorithms, const Size& size,
             continue;
         }
     }
-    throw Refusal("cuDNN has no direct algorithm for this convolution");
+    throw Refusal(refusal);
 }
 
 } // namespace
+
+std::string gradient_algorithm() { return uses_atomics() ? "ALGO_0 (atomics)" : "ALGO_1"; }
 
 void require(cudaError_t status) {
     if (status != cudaSuccess) {
@@ -121,6 +140,7 @@ void Convolution::forward(const void* x, const void* w, void* y, bool accumulate
     run_first_of(
         {CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM, CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM,
          CUDNN_CONVOLUTION_FWD_ALGO_GEMM},
+        "cuDNN has no direct algorithm for this convolution",
         [&](auto algorithm, std::size_t* bytes) {
             return cudnnGetConvolutionForwardWorkspaceSize(
                 handle(), x_.get(), w_.get(), convolution_.get(), y_.get(), algorithm, bytes);
@@ -139,7 +159,8 @@ void Convolution::add_bias(const void* bias, void* y) const {
 
 void Convolution::backward_data(const void* gy, const void* w, void* gx) const {
     run_first_of(
-        {CUDNN_CONVOLUTION_BWD_DATA_ALGO_1, CUDNN_CONVOLUTION_BWD_DATA_ALGO_0},
+        {uses_atomics() ? CUDNN_CONVOLUTION_BWD_DATA_ALGO_0 : CUDNN_CONVOLUTION_BWD_DATA_ALGO_1},
+        no_gradient_algorithm(),
         [&](auto algorithm, std::size_t* bytes) {
             return cudnnGetConvolutionBackwardDataWorkspaceSize(
                 handle(), w_.get(), y_.get(), convolution_.get(), x_.get(), algorithm, bytes);
@@ -153,7 +174,9 @@ void Convolution::backward_data(const void* gy, const void* w, void* gx) const {
 
 void Convolution::backward_weights(const void* x, const void* gy, void* gw) const {
     run_first_of(
-        {CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1, CUDNN_CONVOLUTION_BWD_FILTER_ALGO_0},
+        {uses_atomics() ? CUDNN_CONVOLUTION_BWD_FILTER_ALGO_0
+                        : CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1},
+        no_gradient_algorithm(),
         [&](auto algorithm, std::size_t* bytes) {
             return cudnnGetConvolutionBackwardFilterWorkspaceSize(
                 handle(), x_.get(), y_.get(), convolution_.get(), w_.get(), algorithm, bytes);

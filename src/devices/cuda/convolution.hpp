@@ -13,6 +13,9 @@ using namespace kit;
 
 void require(cudaError_t status);
 
+/// The one that every gradient is computed by: GRADCHECK_CUDNN_ALGO picks it, and none stands in.
+std::string gradient_algorithm();
+
 using DeviceMemory = std::unique_ptr<void, cudaError_t (*)(void*)>;
 DeviceMemory allocate_memory(std::size_t bytes);
 

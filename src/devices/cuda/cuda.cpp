@@ -1,3 +1,4 @@
+#include "base/core/gpus.hpp"
 #include "devices/cuda/convolution.hpp"
 #include "devices/cuda/small_kernels.hpp"
 
@@ -102,9 +103,7 @@ class CudaPass final : public gpu::Pass {
             }
             window.before.push_back(0);
         }
-        constexpr int tf32_bits = 11;
-        return {shapes, window, call.dtype,
-                call.operand_bits > 0 && call.operand_bits <= tf32_bits};
+        return {shapes, window, call.dtype, allows_tf32(call.operand_bits)};
     }
 
     /// Uninitialised room for the tensor, in the call's layout.
@@ -168,7 +167,7 @@ const char* download(void* host, void* buffer, std::size_t bytes) {
     return attempt([=] { require(cudaMemcpy(host, buffer, bytes, cudaMemcpyDeviceToHost)); });
 }
 
-std::string describe_gpu() {
+cudaDeviceProp find_gpu() {
     int count = 0;
     if (const cudaError_t status = cudaGetDeviceCount(&count);
         status != cudaSuccess || count == 0) {
@@ -178,39 +177,38 @@ std::string describe_gpu() {
     }
     cudaDeviceProp gpu{};
     require(cudaGetDeviceProperties(&gpu, 0));
+    return gpu;
+}
+
+std::string describe(const cudaDeviceProp& gpu) {
     return std::string(gpu.name) + ", CUDA " + std::to_string(CUDART_VERSION / 1000) + "." +
            std::to_string(CUDART_VERSION % 1000 / 10) + ", cuDNN " +
-           std::to_string(cudnnGetVersion());
+           std::to_string(cudnnGetVersion()) + ", gradients by " + gradient_algorithm();
+}
+
+/// A second product and the bias are added to a result that is already stored.
+std::string policy_for(const cudaDeviceProp& gpu) {
+    return "[\"" + std::string(gpu_of_capability(gpu.major, gpu.minor).name) + R"(",
+        {"ops": ["conv1d", "conv2d", "conv3d", "depthwise_conv2d"], "dtypes": ["fp16", "bf16"],
+         "tier": "saved"},
+        {"tier": "strict"}])";
 }
 
 const char* open();
 
-// A second product and the bias are added to a result that is already stored, and in 16 bits
-// tensor cores truncate their accumulator.
-constexpr const char* policy = R"([
-    {"ops": ["conv1d", "conv2d", "conv3d", "depthwise_conv2d"], "dtypes": ["fp16", "bf16"],
-     "tier": "saved", "truncate_every": 8},
-    {"tier": "strict"}])";
-
 gc_plugin plugin{
-    GC_PLUGIN_HEADER,
-    .name = "cuda",
-    .ops = gpu::ops.data(),
-    .supports = supports,
-    .run = run,
-    .open = open,
-    .policy = policy,
-    .device = {kDLCUDA, 0},
-    .allocate = allocate,
-    .deallocate = deallocate,
-    .upload = upload,
-    .download = download,
+    GC_PLUGIN_HEADER,       .name = "cuda",       .ops = gpu::ops.data(),
+    .supports = supports,   .run = run,           .open = open,
+    .device = {kDLCUDA, 0}, .allocate = allocate, .deallocate = deallocate,
+    .upload = upload,       .download = download,
 };
 
 const char* open() {
     return attempt([] {
-        static const std::string description = describe_gpu();
+        static const std::string description = describe(find_gpu());
+        static const std::string policy = policy_for(find_gpu());
         plugin.description = description.c_str();
+        plugin.policy = policy.c_str();
     });
 }
 

@@ -166,9 +166,11 @@ void Message::field(Tolerance& tolerance) {
 
 void Message::field(PolicyRule& rule) {
     auto& [dtypes, ops, orders, tier, accumulator, truncate_every, operand_bits, flush_to_zero,
-           flush_inputs, library_error, exact_probes, tolerance, fp8_overflow, kinks] = rule;
+           flush_inputs, library_error, exact_probes, tolerance, fp8_overflow, kinks, tensor_cores,
+           fast_math] = rule;
     transfer(dtypes, ops, orders, tier, accumulator, truncate_every, operand_bits, flush_to_zero,
-             flush_inputs, library_error, exact_probes, tolerance, fp8_overflow, kinks);
+             flush_inputs, library_error, exact_probes, tolerance, fp8_overflow, kinks,
+             tensor_cores, fast_math);
 }
 
 void Message::field(DeviceInfo& info) {
@@ -184,9 +186,10 @@ void Message::field(SharedTensor& tensor) {
 
 void Message::field(Precision& precision) {
     auto& [tier, accumulator, truncate_every, operand_bits, flush_to_zero, flush_inputs,
-           library_error, exact_probes, tolerance, fp8_overflow, kinks] = precision;
+           library_error, exact_probes, tolerance, fp8_overflow, kinks, tensor_cores, fast_math] =
+        precision;
     transfer(tier, accumulator, truncate_every, operand_bits, flush_to_zero, flush_inputs,
-             library_error, exact_probes, tolerance, fp8_overflow, kinks);
+             library_error, exact_probes, tolerance, fp8_overflow, kinks, tensor_cores, fast_math);
 }
 
 void Message::field(Replay& replay) {

@@ -133,6 +133,10 @@ class PluginDevice final : public Device {
             info_.policy = parse_policy(is_name ? '"' + text + '"' : text, info_.name);
             vet_policy_ops(info_.policy, info_.ops);
         }
+        // Last, so that a plug-in which names its GPU has that one's.
+        if (const auto type = plugin_.device.device_type; type == kDLCUDA || type == kDLROCM) {
+            std::ranges::copy(load_policy("any_gpu").rules, std::back_inserter(info_.policy.rules));
+        }
     }
 
     [[nodiscard]] const DeviceInfo& info() const override { return info_; }
@@ -143,6 +147,9 @@ class PluginDevice final : public Device {
         }
         if (!may_see(call)) {
             return {.reason = undeclared_mix(info_.name, call)};
+        }
+        if (plugin_.abi_minor < 2 && call.op == "attention" && call.attrs.contains("alignment")) {
+            return {.reason = "a plug-in from before ABI 1.2 knows no 'alignment' of the mask"};
         }
         const Support support = ask(call);
         if (support.order >= call.order) {

@@ -222,11 +222,12 @@ class DeviceServer(Server):
         self._place = self._framework.place(device._place)
 
     def info(self) -> dict[str, Any]:
+        own, of_place = policy_json(self._device._policy), self._framework.policy_of(self._place)
         return {
             "name": self._device.name,
             "description": f"{self._framework.version} on {self._place}",
             "ops": list(self._device._entries),
-            "policy": policy_json(self._device._policy),
+            "policy": [own, of_place] if of_place else own,
         }
 
     def _refusal(self, entry: Entry, call: Call) -> str | None:

@@ -144,7 +144,7 @@ class FunctionServer(Server):
             "name": self.framework.name,
             "description": self.framework.version,
             "ops": [self.subject.op],
-            "policy": None,
+            "policy": self.framework.policy_of(self.subject.place),
         }
 
     def supports(self, call: dict[str, Any]) -> dict[str, Any]:

@@ -162,6 +162,8 @@ cudaError_t cudaGetDeviceCount(int* count) {
 }
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* gpu, int) {
     std::strcpy(gpu->name, "no GPU");
+    gpu->major = 9;
+    gpu->minor = 0;
     return cudaSuccess;
 }
 const char* cudaGetErrorString(cudaError_t) { return "an error"; }
@@ -207,11 +209,13 @@ cudnnStatus_t cudnnGetConvolutionBackwardDataWorkspaceSize(cudnnHandle_t, Filter
                                                            size_t*) {
     return ok;
 }
-cudnnStatus_t cudnnGetConvolutionBackwardFilterWorkspaceSize(cudnnHandle_t, Tensor, Tensor, Conv,
-                                                             Filter,
-                                                             cudnnConvolutionBwdFilterAlgo_t,
-                                                             size_t*) {
-    return ok;
+cudnnStatus_t
+cudnnGetConvolutionBackwardFilterWorkspaceSize(cudnnHandle_t, Tensor, Tensor, Conv, Filter,
+                                               cudnnConvolutionBwdFilterAlgo_t algorithm, size_t*) {
+    const bool lacks = std::getenv("HOST_CUDA_LACKS_ALGO_1") != nullptr;
+    return lacks && algorithm == CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1
+               ? CUDNN_STATUS_NOT_SUPPORTED_SHAPE
+               : ok;
 }
 cudnnStatus_t cudnnConvolutionForward(cudnnHandle_t, In, Tensor xd, In x, Filter wd, In w, Conv c,
                                       cudnnConvolutionFwdAlgo_t, void*, size_t, In beta, Tensor yd,

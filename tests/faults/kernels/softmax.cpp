@@ -253,7 +253,9 @@ void attention(const Args& k) {
     const Ints full{shape[0], heads, queries, length};
     const Acc scale =
         gc_attribute(k.call, "scale")->count > 0 ? k.number("scale") : 1 / std::sqrt(Acc(depth));
-    const Int lead = is("causal_from_the_end") ? std::max<Int>(length - queries, 0) : 0;
+    const Int lead = gc_attribute(k.call, "alignment") != nullptr ? length - queries
+                     : is("causal_from_the_end") ? std::max<Int>(length - queries, 0)
+                                                 : 0;
     const bool causal = k.integer("causal") != 0;
     Buffer gq(q.value.size), gk(keys.value.size), gv(v.value.size), gm(mask.value.size);
     for (Int row = 0; row < shape[0] * heads * queries; ++row) {

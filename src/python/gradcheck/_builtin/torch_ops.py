@@ -128,13 +128,22 @@ def pad(x: Tensor, *, padding: Pairs, mode: str, value: float) -> Tensor:
 
 @device.op("attention")
 def attention(
-    q: Tensor, k: Tensor, v: Tensor, mask: Tensor = None, *, causal: bool, scale: float | None
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    mask: Tensor = None,
+    *,
+    causal: bool,
+    scale: float | None,
+    alignment: str = "top_left",
 ) -> Tensor:
+    lead = k.shape[2] - q.shape[2] if alignment == "bottom_right" else 0
     if mask is not None:
         mask = torch.atleast_2d(mask)
-        if causal:  # PyTorch takes one or the other.
-            seen = torch.ones(q.shape[2], k.shape[2], dtype=torch.bool, device=q.device).tril()
-            mask = mask & seen if mask.dtype == torch.bool else mask.masked_fill(~seen, -torch.inf)
+    if causal and (lead or mask is not None):  # PyTorch takes a mask or `is_causal`.
+        seen = torch.ones(q.shape[2], k.shape[2], dtype=torch.bool, device=q.device).tril(lead)
+        mask = seen if mask is None else mask
+        mask = mask & seen if mask.dtype == torch.bool else mask.masked_fill(~seen, -torch.inf)
     return F.scaled_dot_product_attention(
         q, k, v, mask, is_causal=causal and mask is None, scale=scale, enable_gqa=True
     )

@@ -74,6 +74,10 @@ class Framework(ABC):
         """The place that the user named; for None, a GPU if there is one."""
 
     @abstractmethod
+    def policy_of(self, place: Any) -> str | None:
+        """The name of the policy for the GPU that the place is on, if it is on one."""
+
+    @abstractmethod
     def load(self, buffer: Buffer, place: Any, layout: Layout) -> Tensor:
         """A copy of the buffer, laid out like that if the framework and the values allow it."""
 

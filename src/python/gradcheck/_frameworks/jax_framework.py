@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -14,6 +15,7 @@ import numpy as np
 
 from .._calls import FRAMEWORK_NAMES, Buffer, Call, Layout, contiguous_strides
 from .._native import Unsupported
+from .._policy import gpu_policy
 from .._reference.trace import Trace
 from . import Autograd, Derivatives, Framework, Function, Tensor, numpy_buffers, summary
 
@@ -107,6 +109,14 @@ class Jax(Framework):
 
     def place(self, wanted: Any) -> Any:
         return jax.devices(wanted)[0] if wanted is None or isinstance(wanted, str) else wanted
+
+    def policy_of(self, place: Any) -> str | None:
+        device = next(iter(getattr(place, "device_set", [place])))
+        if device.platform != "gpu":
+            return None
+        # AMD's is a name, such as gfx942.
+        numbers = re.fullmatch(r"(\d+)\.(\d+)", str(getattr(device, "compute_capability", "")))
+        return gpu_policy([int(one) for one in numbers.groups()] if numbers else None)
 
     def load(self, buffer: Buffer, place: Any, layout: Layout) -> Tensor:
         return jax.device_put(numpy_buffers.view(buffer, _STAND_INS).copy(), place)

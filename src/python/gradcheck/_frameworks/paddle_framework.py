@@ -22,6 +22,7 @@ from .._calls import (
     extent,
 )
 from .._native import Unsupported
+from .._policy import gpu_policy
 from .._reference.trace import Trace
 from . import (
     Autograd,
@@ -184,6 +185,14 @@ class Paddle(Framework):
 
     def place(self, wanted: Any) -> Any:
         return paddle.set_device(wanted or paddle.get_device())
+
+    def policy_of(self, place: Any) -> str | None:
+        if not place.is_gpu_place():
+            return None
+        is_cuda = not paddle.is_compiled_with_rocm()
+        return gpu_policy(
+            paddle.device.cuda.get_device_capability(place.gpu_device_id()) if is_cuda else None
+        )
 
     def load(self, buffer: Buffer, place: Any, layout: Layout) -> Tensor:
         values = numpy_buffers.view(buffer, _STAND_INS)

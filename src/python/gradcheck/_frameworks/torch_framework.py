@@ -10,6 +10,7 @@ import torch
 
 from .._calls import ITEM_SIZE, Buffer, Call, Layout, extent, once
 from .._native import Unsupported
+from .._policy import gpu_policy
 from .._reference.trace import Trace
 from . import Autograd, Derivatives, Framework, Function, Tensor, dtype_named, torch_graphs
 
@@ -121,6 +122,11 @@ class Torch(Framework):
 
     def place(self, wanted: Any) -> Any:
         return torch.device(wanted or ("cuda" if torch.cuda.is_available() else "cpu"))
+
+    def policy_of(self, place: Any) -> str | None:
+        if place.type == "cuda" and not torch.version.hip:
+            return gpu_policy(torch.cuda.get_device_capability(place))
+        return gpu_policy(None) if place.type in ("cuda", "xpu", "mps") else None
 
     def load(self, buffer: Buffer, place: Any, layout: Layout) -> Tensor:
         dtype = DTYPES[buffer.dtype]

@@ -9,7 +9,7 @@ from typing import Any
 
 from .trace import Array, Arrays, Gauge, Run
 
-Measures = Sequence[tuple[Any, Any]]
+Measures = Sequence[tuple[Any, ...]]
 
 _REAL_RUNS = 6
 
@@ -37,6 +37,21 @@ def of_sum(arrays: Arrays, run: Run, terms: int | None = None, mean: bool = Fals
         return [(abs(q) / max(terms, 1) if mean else abs(q), float(terms)) for q in squares]
 
     return gauge
+
+
+def of_product(arrays: Arrays, run: Run, terms: int | None) -> Gauge:
+    """As for a sum, and the sum of the terms' signs: tensor cores cut each term toward zero."""
+    of_terms = of_sum(arrays, run, terms)
+
+    def gauge(operands: Sequence[Array], results: Sequence[Array]) -> Measures:
+        signs = _on(arrays, run, lambda one: one / (abs(one) + 1e-300), operands)
+        return [(*own, s) for own, s in zip(of_terms(operands, results), signs, strict=True)]
+
+    return gauge
+
+
+def of_argument(operands: Sequence[Array], _: Sequence[Array]) -> Measures:
+    return [(abs(operands[0]),)]
 
 
 def of_weighted_sum(arrays: Arrays, run: Run) -> Gauge:

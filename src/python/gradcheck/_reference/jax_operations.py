@@ -29,9 +29,12 @@ _BY_OPERATION = {
     "add": "add add_any sub",
     "multiply": "mul",
     "arithmetic": "div sqrt square",
-    "library": "integer_pow rsqrt cbrt log log1p sin cos tan asin acos atan atan2",
+    "library": "integer_pow rsqrt cbrt log1p tan asin acos atan atan2",
+    "logarithm": "log",
+    "wave": "sin cos",
     "exponential": "exp exp2 expm1 logistic pow erfc sinh cosh",
-    "saturating": "tanh erf",
+    "saturating": "erf",
+    "tanh": "tanh",
     "sum": "reduce_sum cumsum",
     "accumulating": "reduce_window_sum scatter-add reduce_prod cumprod",
     "product": "dot_general conv_general_dilated",
@@ -161,6 +164,8 @@ def classify(equation: Any, run_in: Callable[[str], Run]) -> tuple[str, Gauge | 
         return "made", None
     if operation == "opaque":
         return operation, gauges.of_opaque(ARRAYS, run_in, floating[0])
+    if operation == "wave":
+        return operation, gauges.of_argument
     if operation not in ("sum", "accumulating", "product"):
         return "cast" if name == "convert_element_type" else operation, None
     terms = None
@@ -174,4 +179,6 @@ def classify(equation: Any, run_in: Callable[[str], Run]) -> tuple[str, Gauge | 
         return operation, gauges.of_running_product(
             terms or operands[0].shape[equation.params.get("axis", 0)]
         )
+    if operation == "product":
+        return operation, gauges.of_product(ARRAYS, run_in("fp64"), terms)
     return operation, gauges.of_sum(ARRAYS, run_in("fp64"), terms)

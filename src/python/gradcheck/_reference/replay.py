@@ -18,7 +18,7 @@ def _hooks() -> tuple[Any, Any]:
     library = ctypes.CDLL(str(_native.library_path()))
     touch, gauge = library.gradcheck_python_touch, library.gradcheck_python_gauge
     touch.argtypes = [ctypes.c_void_p, ctypes.c_size_t] * 2
-    gauge.argtypes = [ctypes.c_void_p, ctypes.c_size_t] * 3
+    gauge.argtypes = [ctypes.c_void_p, ctypes.c_size_t] * 4
     touch.restype = gauge.restype = ctypes.c_bool
     return touch, gauge
 
@@ -35,9 +35,9 @@ class _Survey:
     def see(self, step: Step, operands: Sequence[Array], results: Sequence[Array]) -> None:
         if step.gauge is not None:
             measures = step.gauge(operands, results)
-            for value, result, pair in zip(step.results, results, measures, strict=True):
+            for value, result, own in zip(step.results, results, measures, strict=True):
                 if self._trace.values[value].dtype is not None:
-                    self._report(value, result, pair)
+                    self._report(value, result, own)
         if step.branch is not None:
             sides = self._sides.setdefault(step.branch.key, (step.branch, set()))[1]
             if (
@@ -51,11 +51,11 @@ class _Survey:
                 "keep it a tensor"
             )
 
-    def _report(self, value: int, result: Array, pair: tuple[Any, Any]) -> None:
+    def _report(self, value: int, result: Array, measures: tuple[Any, ...]) -> None:
         arrays, layout = self._trace.arrays, self._trace.values[value].layout
         planes: list[Any] = []
         spans: list[int] = []
-        for measure in pair:
+        for measure in (*measures, None, None)[:3]:
             if measure is None:
                 spans += (0, 0)
             elif isinstance(measure, float):

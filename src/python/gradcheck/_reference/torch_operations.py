@@ -31,9 +31,12 @@ _BY_OPERATION = {
     "add": "add sub rsub",
     "multiply": "mul",
     "arithmetic": "div true_divide sqrt reciprocal square",
-    "library": "rsqrt log log1p log2 log10 sin cos tan asin acos atan atan2 hypot",
+    "library": "rsqrt log1p tan asin acos atan atan2 hypot",
+    "logarithm": "log log2 log10",
+    "wave": "sin cos",
     "exponential": "exp exp2 expm1 sigmoid pow erfc sinh cosh",
-    "saturating": "tanh erf",
+    "saturating": "erf",
+    "tanh": "tanh",
     "sum": "sum mean nansum cumsum trace",
     "accumulating": """
         prod cumprod index_add scatter_add index_put _index_put_impl _unsafe_index_put put
@@ -93,6 +96,8 @@ def classify(
         return "made", None
     if operation == "opaque":
         return operation, gauges.of_opaque(ARRAYS, run_in, name_of(floating[0]))
+    if operation == "wave":
+        return operation, gauges.of_argument
     if operation not in ("sum", "accumulating", "product"):
         return operation, None
     terms = None
@@ -104,6 +109,8 @@ def classify(
         terms = operands[0].shape[args[1]] if operands[0].ndim else 1
     if name in ("prod", "cumprod"):
         return operation, gauges.of_running_product(terms or 1)
+    if operation == "product":
+        return operation, gauges.of_product(ARRAYS, run_in("fp64"), terms)
     return operation, gauges.of_sum(ARRAYS, run_in("fp64"), terms, name == "mean")
 
 

@@ -15,7 +15,7 @@ Array: TypeAlias = Any
 Run: TypeAlias = Callable[..., Sequence[Array]]
 #: From its operands and results to two measures of each result, as shadow/trace.hpp lists them.
 #: Each is an array of the result's shape, one number, or None.
-Gauge: TypeAlias = Callable[[Sequence[Array], Sequence[Array]], Sequence[tuple[Any, Any]]]
+Gauge: TypeAlias = Callable[[Sequence[Array], Sequence[Array]], Sequence[tuple[Any, ...]]]
 
 
 class Lost(Exception):  # noqa: N818
