@@ -29,6 +29,9 @@ Value value_from(const Json& json);
 Policy policy_from(const Json& policy);
 std::vector<Mode> modes_from(const Json& words);
 
+/// For CheckOptions: spells the `policy=` argument with more names in it.
+std::function<std::string(std::span<const std::string>)> policy_speller(const Json& policy);
+
 /// A copy, which the library owns, of the contiguous buffer of Python's that `json` describes.
 Tensor tensor_from(const Json& json);
 

@@ -161,7 +161,7 @@ class FunctionServer(Server):
             "name": self.framework.name,
             "description": self.framework.version,
             "ops": [self.subject.op],
-            "policy": None,
+            "policy": self.framework.policy_of(self.subject.place),
             "modes": self.framework.modes,
         }
 

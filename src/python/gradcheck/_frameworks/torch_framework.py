@@ -11,6 +11,7 @@ from torch.autograd import forward_ad
 
 from .._calls import ITEM_SIZE, Buffer, Call, Layout, once
 from .._native import Unsupported
+from .._policy import gpu_policy
 from .._reference.trace import Trace
 from . import (
     Autograd,
@@ -131,6 +132,11 @@ class Torch(Framework):
 
     def place(self, wanted: Any) -> Any:
         return torch.device(wanted or ("cuda" if torch.cuda.is_available() else "cpu"))
+
+    def policy_of(self, place: Any) -> str | None:
+        if place.type == "cuda" and not torch.version.hip:
+            return gpu_policy(torch.cuda.get_device_capability(place))
+        return gpu_policy(None) if place.type in ("cuda", "xpu", "mps") else None
 
     def load(self, buffer: Buffer, place: Any, layout: Layout) -> Tensor:
         dtype = DTYPES[buffer.dtype]
