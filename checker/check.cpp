@@ -68,8 +68,19 @@ Dossier examined(const Method& method, Trials& shared, Device& device,
         // Finite differences hold every other mode to the backward, so that is always checked.
         const bool is_reverse =
             std::ranges::count(spec.modes, Mode::rev) > 0 || !trials[0].oracle().knows_truth();
-        examine(device, trials, up_to_order(trials.call(), is_reverse ? 2 : 0), options, dossier);
+        const Call reverse = up_to_order(trials.call(), is_reverse ? 2 : 0);
+        examine(device, trials, reverse, options, dossier);
         examine_other_modes(device, spec, trials.call(), oracle, options, dossier);
+        if (method.variants && &spec != method.further) {
+            CheckOptions quiet = options;
+            quiet.diagnose = false;
+            const auto again = [&] {
+                return conclude(dossier_on(spec, call, dossier.device, [&](Dossier& other) {
+                    examine(device, trials, reverse, quiet, other);
+                }));
+            };
+            append(dossier.evidence, method.variants(conclude(dossier), again));
+        }
     });
 }
 

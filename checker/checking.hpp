@@ -18,6 +18,9 @@ struct Method {
     std::function<void()> on_further_failure;
     /// What only the caller knows, such as what it left out, once the device has run.
     std::function<Record(const Dossier&)> more_evidence;
+    /// For a device that the caller can switch to other ways of computing: what goes wrong in
+    /// those, given the first result. `again` examines it once more, against the same oracle.
+    std::function<Record(const Result& first, const std::function<Result()>& again)> variants;
 };
 
 std::vector<Result> check_by(const Method& method, const Case& spec, DType dtype,

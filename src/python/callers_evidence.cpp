@@ -30,11 +30,6 @@ Record advice_on_writes(const Dossier& dossier, const std::string& names) {
     return {{.tensor = write->tensor, .finding = Finding{"undeclared_write", text}}};
 }
 
-Result checked_again(CallbackDevice& device, const Case& spec) {
-    return check_by({}, spec, spec.dtypes.front(), std::array<Device*, 1>{&device},
-                    {.diagnose = false})[0];
-}
-
 /// Of a tensor that has failed only in the run that `words` describe.
 Evidence fault_only(const std::string& words, const TensorResult& tensor, Rule rule,
                     Finding finding) {
@@ -55,39 +50,14 @@ Record faults_under(const Json& condition, CallbackDevice& device, Case spec) {
         spec.grad_outputs = {
             {"y", {.source = TensorSpec::Source::constant, .first = condition["upstream"]}}};
     }
-    const Result result = checked_again(device, spec);
+    const Result result = check_by({}, spec, spec.dtypes.front(), std::array<Device*, 1>{&device},
+                                   {.diagnose = false})[0];
     Record found;
     for (const TensorResult& tensor : result.tensors) {
         if (tensor.order == spec.order && tensor.status == Status::fail) {
             found.push_back(fault_only(condition["words"], tensor,
                                        condition["is_layout"] ? Rule::strides : Rule::repeat,
                                        {condition["kind"], condition["finding"]}));
-        }
-    }
-    return found;
-}
-
-/// Checks the function again in each further configuration of its autotuned kernels.
-Record other_configurations(CallbackDevice& device, const Case& spec, const Result& first) {
-    const Finding finding{"configuration", "the first configuration is right, but on a GPU the "
-                                           "autotuner picks whichever is the fastest"};
-    Record found;
-    while (!has_fault(found) && device.send("next_configuration", Json::object())) {
-        const Result result = checked_again(device, spec);
-        const bool failed = fails_run(result, false);
-        const std::string words = device.send("configuration", {{"is_last", failed}});
-        for (const TensorResult& tensor : result.tensors) {
-            const auto same = std::ranges::find(first.tensors, tensor.name, &TensorResult::name);
-            if (tensor.status == Status::fail) {
-                found.push_back(fault_only(words, tensor, Rule::repeat, finding));
-            } else if (tensor.status != Status::pass && same != first.tensors.end() &&
-                       same->status == Status::pass) {
-                found.push_back({Kind::omission, "",
-                                 fmt::format("{} {} ({})", tensor.name, words, tensor.message)});
-            }
-        }
-        if (failed && !has_fault(found)) {
-            found.push_back({Kind::fault, "", fmt::format("only {}: {}", words, result.message)});
         }
     }
     return found;
@@ -140,14 +110,37 @@ Record seen_in_python(const Json& findings, const Dossier& dossier) {
 
 } // namespace
 
-Record callers_evidence(CallbackDevice& device, const Case& spec, const Dossier& dossier) {
+Record other_configurations(CallbackDevice& device, const Result& first,
+                            const std::function<Result()>& again) {
+    const Finding finding{"configuration", "the first configuration is right, but on a GPU the "
+                                           "autotuner picks whichever is the fastest"};
     Record found;
-    if (const Result first = conclude(dossier); !fails_run(first, false)) {
-        found = unasked_runs(device, spec);
-        if (!has_fault(found)) {
-            append(found, other_configurations(device, spec, first));
+    if (fails_run(first, false)) {
+        return found;
+    }
+    while (!has_fault(found) && device.send("next_configuration", Json::object())) {
+        const Result result = again();
+        const bool failed = fails_run(result, false);
+        const std::string words = device.send("configuration", {{"is_last", failed}});
+        for (const TensorResult& tensor : result.tensors) {
+            const auto same = std::ranges::find(first.tensors, tensor.name, &TensorResult::name);
+            if (tensor.status == Status::fail) {
+                found.push_back(fault_only(words, tensor, Rule::repeat, finding));
+            } else if (tensor.status != Status::pass && same != first.tensors.end() &&
+                       same->status == Status::pass) {
+                found.push_back({Kind::omission, "",
+                                 fmt::format("{} {} ({})", tensor.name, words, tensor.message)});
+            }
+        }
+        if (failed && !has_fault(found)) {
+            found.push_back({Kind::fault, "", fmt::format("only {}: {}", words, result.message)});
         }
     }
+    return found;
+}
+
+Record callers_evidence(CallbackDevice& device, const Case& spec, const Dossier& dossier) {
+    Record found = fails_run(conclude(dossier), false) ? Record() : unasked_runs(device, spec);
     const Json findings = device.send("findings", Json::object());
     append(found, advice_on_writes(dossier, findings["written"]));
     append(found, seen_in_python(findings, dossier));

@@ -178,7 +178,8 @@ Json check_function(const Json& request, Callback callback) {
         .further = catalogued ? &other : nullptr,
         .on_further_failure = [&drawn] { drawn = true; },
         .more_evidence =
-            [&](const Dossier& dossier) { return callers_evidence(device, spec, dossier); }};
+            [&](const Dossier& dossier) { return callers_evidence(device, spec, dossier); },
+        .variants = std::bind_front(other_configurations, std::ref(device))};
     Result result = check_by(method, spec, spec.dtypes.front(), std::array<Device*, 1>{&device},
                              {.spell_policies = policy_speller(request["policy"])})[0];
     // The case's own id seeds its data, which no name may change.

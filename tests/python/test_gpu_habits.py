@@ -24,7 +24,7 @@ def case(op, name=None, shape=(8,), **more):
 
 
 KERNELS = f"""
-import ctypes, os
+import ctypes, functools, os
 import gradcheck, torch
 
 device, spoilt = gradcheck.TorchDevice("mine"), []
@@ -49,16 +49,20 @@ def relu(x):
         ctypes.c_float.from_address(x.data_ptr() + 4).value = 0
     return x.relu()
 
-# It has run before, so its backward reuses what its forward has saved.
-compiled = torch.compile(lambda x: torch.sin(x + 0.0) * 1.0, backend="aot_eager")
-compiled(torch.ones(8, requires_grad=True)).sum().backward()
-device.op("sin", order=1)(lambda x: compiled(x))
+@functools.cache
+def compiled():
+    '''Once it has run, its backward reuses the memory of what its forward has saved.'''
+    function = torch.compile(lambda x: torch.layer_norm(x, [8]), backend="aot_eager")
+    function(torch.ones(3, 8, requires_grad=True)).sum().backward()
+    return function
+
+device.op("layer_norm", order=1, strides=False)(lambda x: compiled()(x))
 """
 
 
 def test_a_file_of_kernels(run, write):
     spoilers = [case("abs"), case("neg", "after_kernel"), case("own"), case("neg", "after_own")]
-    spec = write("spec.json", [*spoilers, case("relu"), case("sin", order=1)])
+    spec = write("spec.json", [*spoilers, case("relu"), case("layer_norm", shape=[3, 8], order=1)])
     results = run(spec, "--device", write("mine.py", KERNELS), status=1)
     assert [one["status"] for one in results] == ["crash", "pass", "crash", "pass", "fail", "pass"]
     assert ILLEGAL in results[0]["message"] and ILLEGAL in results[2]["message"]
@@ -129,7 +133,11 @@ def test_a_write_past_an_upstream_gradient():
 
 def test_a_read_past_an_input_is_named():
     def shifted(x):
-        return x + 0 * torch.frombuffer((ctypes.c_float * 9).from_address(x.data_ptr()), dtype=x.dtype)[1:]
+        return (
+            x
+            + 0
+            * torch.frombuffer((ctypes.c_float * 9).from_address(x.data_ptr()), dtype=x.dtype)[1:]
+        )
 
     result = gradcheck.check(shifted, (torch.randn(8),), reference=torch.clone, order=0)
     assert result.status == "fail" and "read out of bounds of an input" in str(result)
@@ -218,7 +226,9 @@ def test_cudnns_batch_norm_is_followed_step_by_step():
     def kernel(x, weight, bias, gy, eps=1e-5):
         y, *saved = aten.native_batch_norm(x, weight, bias, None, None, True, 0.1, eps)
         wanted = [True] * 3
-        return y, *aten.native_batch_norm_backward(gy, x, weight, None, None, *saved, True, eps, wanted)
+        return y, *aten.native_batch_norm_backward(
+            gy, x, weight, None, None, *saved, True, eps, wanted
+        )
 
     inputs = torch.randn(8, 4, 5), torch.randn(4), torch.randn(4), torch.randn(8, 4, 5)
     how = {"reference": reference, "order": 0}

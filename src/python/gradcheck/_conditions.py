@@ -10,7 +10,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from . import _frameworks, _strays
+from . import _frameworks, _observed
 from ._calls import FP8, Buffer, Layout, contiguous_strides
 from ._records import Record
 from ._server import Kernel
@@ -167,7 +167,7 @@ class Conditions:
             except Exception as error:
                 self._reuses_graph = False
                 if _frameworks.spoils_process(error):
-                    _strays.note(f"only {condition.words}: {_frameworks.spoilage(error)}")
+                    _observed.fault(f"only {condition.words}: {_frameworks.spoilage(error)}")
                     return []
                 reason = f"{type(error).__name__}: {_frameworks.summary(error)}"
                 run = f"a run {condition.words}".removeprefix("a run in ")

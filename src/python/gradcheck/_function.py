@@ -7,7 +7,7 @@ import json
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from . import _frameworks, _modes, _native, _strays
+from . import _frameworks, _modes, _native, _observed
 from ._calls import FLOATING, WORKING, Buffer, Call, Frame
 from ._conditions import Condition, Conditions
 from ._frameworks import Tensor
@@ -119,7 +119,9 @@ class CallersKernel(Kernel):
                 buffer.fill_with_nan()
             return []
         server.passes_done.add((self.call.mode, order))
-        if not server.reports_strays and (stray := _strays.take()):
+        if server.emulated_gpu is None and _observed.emulated_gpu():
+            raise StartAgain
+        if not server.reports_strays and (stray := _observed.take_fault()):
             raise Crash(stray)
         return left_out
 
@@ -151,6 +153,8 @@ class FunctionServer(Server):
         self.dense: set[int] = set()
         #: Whether the command asks for `findings`. If not, a stray access is a crash.
         self.reports_strays = False
+        #: As of the command's start.
+        self.emulated_gpu: str | None = None
         self._has_surveyed = False
         self._without_gradient: list[int] = []
         self._skips_backward = False
@@ -161,7 +165,7 @@ class FunctionServer(Server):
             "name": self.framework.name,
             "description": self.framework.version,
             "ops": [self.subject.op],
-            "policy": self.framework.policy_of(self.subject.place),
+            "policy": self.emulated_gpu or self.framework.policy_of(self.subject.place),
             "modes": self.framework.modes,
         }
 
@@ -217,8 +221,8 @@ class FunctionServer(Server):
             diagnoses[name] = "cached_result", words
         return {
             "left_out": self.subject.left_out() + configurations.left_out(),
-            "stray": _strays.take(),
-            "suspects": _strays.suspects(),
+            "stray": _observed.take_fault(),
+            "suspects": _observed.suspects(),
             "doubts": dict.fromkeys(doubted, _BYPASSED),
             "diagnoses": diagnoses,
             "remarks": self._remarks,
@@ -307,7 +311,7 @@ class FunctionServer(Server):
         usual = [] if request["name"] == request["id"] else [request["id"]]
         request["description"] = "; ".join([*usual, *notes])
         while True:
-            self.condition = None
+            self.condition, self.emulated_gpu = None, _observed.emulated_gpu()
             given = (one.record.dtype for one in subject.arguments.inputs)
             shown = [dtype for dtype in (*given, *(self.returned or ())) if dtype in WORKING]
             request["dtype"] = named or max(shown, key=WORKING.index, default="fp32")

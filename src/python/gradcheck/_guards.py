@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 from collections.abc import Sequence
 
-from . import _strays
+from . import _observed
 from ._calls import ITEM_SIZE, Buffer, extent
 from ._native import Crash
 
@@ -43,7 +43,7 @@ def report(offsets: Sequence[int], strides: Sequence[int], buffer: Buffer) -> No
                 f"the function wrote out of bounds of a tensor of shape {list(buffer.shape)}: in "
                 f"the gaps of its strides {list(strides)} (from offset {offset})"
             )
-            if _strays.note(message):
+            if _observed.fault(message):
                 return
             raise Crash(message)
         place = theirs + min(offset - own, room - 1) if offset >= own else max(offset, -room)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from . import _native, _strays
+from . import _native, _observed
 from ._arguments import Arguments
 from ._native import Error
 from ._policy import Policy, policy_json
@@ -123,7 +123,7 @@ def prepared(
     ports = known["ports"] if op else None
     arguments = Arguments(function, options.reference, inputs, options.kwargs or {}, ports)
     attrs = (options.attrs or {}).items()
-    with arguments.lent(), _strays.collected(), configurations.counted():
+    with arguments.lent(), _observed.collected(), configurations.counted():
         subject = Subject(arguments, own_op, op is not None, options.grad_outputs)
         subject.drop_unshared_parameters()
         if options.mutates is not None:

@@ -28,7 +28,7 @@ class Case:
         return self.expected[dtype][0] if dtype in self.expected else "pass"
 
     def policy(self, dtype):
-        return None  # ["h100", "tf32"] if self.uses_tf32 and dtype == "fp32" else "h100"
+        return ["h100", "tf32"] if self.uses_tf32 and dtype == "fp32" else "h100"
 
     def inputs(self, dtype, seed=0):
         generator = torch.Generator().manual_seed(seed)

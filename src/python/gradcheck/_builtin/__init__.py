@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 from pathlib import Path
 
+from .. import _frameworks
 from .._device import DeviceServer
 from .._native import Error
 from .mixing import MixingServer
@@ -22,6 +23,10 @@ def server(name: str) -> DeviceServer:
     module = importlib.import_module(f"{__name__}.{framework}_ops")
     device = module.device
     device.name = name
-    device._policy = Path(__file__).with_name(f"{framework}.json")
     device._place = "cpu" if "cpu" in words else None
+    names = [framework]
+    loaded = _frameworks.load(framework)
+    if framework == "torch" and loaded.policy_of(loaded.place(device._place)):
+        names.insert(0, "torch_gpu")
+    device._policy = [Path(__file__).with_name(f"{one}.json") for one in names]
     return MixingServer(device, module.casts, compiled if compiled in words else "eager")

@@ -17,7 +17,16 @@ from .._calls import FRAMEWORK_NAMES, Buffer, Call, Layout, contiguous_strides
 from .._native import Unsupported
 from .._policy import gpu_policy
 from .._reference.trace import Trace
-from . import Autograd, Derivatives, Framework, Function, Tensor, host_memory, numpy_buffers, summary
+from . import (
+    Autograd,
+    Derivatives,
+    Framework,
+    Function,
+    Tensor,
+    host_memory,
+    numpy_buffers,
+    summary,
+)
 
 _STAND_INS = {"bf16": jnp.bfloat16, "e4m3": jnp.float8_e4m3fn, "e5m2": jnp.float8_e5m2}
 

@@ -42,7 +42,9 @@ _STAND_INS = {"bf16": np.uint16, "e4m3": np.int8, "e5m2": np.int8}
 def _tensor(values: Any, dtype: str, place: Any) -> Tensor:
     """On a CPU, it keeps the array's memory."""
     if values.size and "cpu" in str(place) and paddle.in_dynamic_mode():
-        tensor = paddle.base.core.eager.Tensor(value=values, place=paddle.CPUPlace(), zero_copy=True)
+        tensor = paddle.base.core.eager.Tensor(
+            value=values, place=paddle.CPUPlace(), zero_copy=True
+        )
     else:
         tensor = paddle.to_tensor(values, place=place)
     return tensor.view(getattr(paddle, FRAMEWORK_NAMES[dtype])).detach() if dtype in FP8 else tensor

@@ -15,7 +15,7 @@ from triton.runtime.interpreter import TensorHandle
 from triton.runtime.jit import _normalize_ty, mangle_type
 from triton.tools.tensor_descriptor import TensorDescriptor
 
-from .. import _strays
+from .. import _observed
 from .._frameworks import summary
 from . import configurations, source, statements
 from .statements import BUILDER, SEMANTIC
@@ -86,6 +86,7 @@ def run(kernel: Any, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> None
         raise ValueError(f"the grid {sizes} of {kernel.fn.__name__} exceeds {list(_LARGEST_GRID)}")
     sizes += [1] * (3 - len(sizes))
     with _TURN, np.errstate(all="ignore"):
+        _observed.launch_on(BUILDER.gpu)
         BUILDER.memory.begin(kernel.fn.__name__)
         for name, value in bound.arguments.items():
             if (annotation := annotations.get(name, "")) != "constexpr":
@@ -122,6 +123,6 @@ def run_autotuned(tuner: Any, *args: Any, **kwargs: Any) -> Any:
             if (words := configurations.this_round()) and not isinstance(
                 error, NotImplementedError
             ):
-                _strays.note(f"only {words}: {type(error).__name__}: {summary(error)}")
+                _observed.fault(f"only {words}: {type(error).__name__}: {summary(error)}")
             raise
     raise refusal

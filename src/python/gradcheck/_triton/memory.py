@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import triton
 
-from .. import _strays
+from .. import _observed
 from . import configurations
 from .formats import Array
 
@@ -60,7 +60,7 @@ class Memory:
 
     def explain_poison(self) -> None:
         """Storing it is no fault, since nothing may read it."""
-        _strays.suspect(
+        _observed.suspect(
             "undefined_load",
             f"the Triton kernel {self.kernel} stores an undefined value at {users_line()}: give "
             f"other= or padding_option= to the masked load at {' or '.join(self.undefined_loads)}",
@@ -113,5 +113,5 @@ class Memory:
         )
         if autotuned := configurations.this_round():
             message = f"only {autotuned}: {message}"
-        if not _strays.note(message):
+        if not _observed.fault(message):
             raise IndexError(message)

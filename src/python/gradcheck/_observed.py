@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 @dataclass
 class _Seen:
     fault: str | None = None
+    emulated_gpu: str | None = None
     suspects: dict[str, str] = field(default_factory=dict)
 
 
@@ -26,17 +27,17 @@ def collected() -> Iterator[None]:
         _seen.pop()
 
 
-def note(fault: str) -> bool:
+def fault(words: str) -> bool:
     """Returns whether a check is running, which will fail."""
     if _seen and _seen[-1].fault is None:
-        _seen[-1].fault = fault
+        _seen[-1].fault = words
     return bool(_seen)
 
 
-def take() -> str | None:
-    """The first fault since the last call."""
-    fault, _seen[-1].fault = _seen[-1].fault, None
-    return fault
+def take_fault() -> str | None:
+    """The first since the last call."""
+    words, _seen[-1].fault = _seen[-1].fault, None
+    return words
 
 
 def suspect(kind: str, words: str) -> None:
@@ -47,3 +48,13 @@ def suspect(kind: str, words: str) -> None:
 
 def suspects() -> dict[str, str]:
     return _seen[-1].suspects
+
+
+def launch_on(gpu: str) -> None:
+    if _seen:
+        _seen[-1].emulated_gpu = gpu
+
+
+def emulated_gpu() -> str | None:
+    """The one that the function's kernels have run on, whose policy then holds."""
+    return _seen[-1].emulated_gpu
