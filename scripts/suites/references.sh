@@ -1,5 +1,5 @@
-summary='reference= on some kernels of Liger, fla, Pallas and OpInfo, and on fused kernels'
+summary='the emulation of Triton, and reference= on Liger, fla, Pallas, OpInfo and fused kernels'
 
 prepare() { install_kernel_libraries; }
 
-run() { run_pytest_with_frameworks tests/references; }
+run() { run_pytest_with_frameworks tests/references tests/emulation; }

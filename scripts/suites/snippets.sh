@@ -4,7 +4,7 @@ meson_options=(-Donednn=enabled)
 
 prepare() {
     install_onednn
-    install_frameworks
+    install_kernel_libraries
 }
 
 run() { run_pytest_with_frameworks tests/manual/test_snippets.py; }

@@ -1,4 +1,4 @@
-"""Triton's kernels on an emulated GPU. See scripts/suites/triton.sh for what they need."""
+"""Triton's kernels on an emulated GPU. See scripts/suites/references.sh for what they need."""
 
 import os
 

@@ -1,10 +1,10 @@
 """Some of the kernels of libraries/. scripts/evidence checks them all."""
 
+import gradcheck
 import pytest
 import torch
 from libraries import CASES
 from libraries.case import DTYPES
-from libraries.interpreter import rounded_to_bf16, widened
 
 BY_NAME = {case.name: case for case in CASES}
 RIGHT = [
@@ -19,6 +19,12 @@ RIGHT = [
     ("pallas.attention.causal", "bf16"),
     ("pallas.layer_norm", "fp32"),
 ]
+
+
+@pytest.fixture(autouse=True)
+def h100():
+    """scripts/evidence tries every configuration of the autotuned kernels."""
+    gradcheck.emulate_triton("h100", autotune=0)
 
 
 def failed_tensors(result):
@@ -48,10 +54,9 @@ def test_group_norm_fails_far_from_zero_for_its_one_pass_variance():
     assert "y" in failed_tensors(case.check("fp32"))
 
 
-def test_the_interpreter_rounds_to_bf16_as_pytorch_does():
-    ties_and_limits = torch.tensor([1 + 2**-8, 1 + 3 * 2**-8, 2 - 2**-9, 3.4e38, 1e-40, -torch.inf])
-    x = torch.cat([ties_and_limits, torch.randn(999, generator=torch.Generator().manual_seed(0))])
-    assert widened(rounded_to_bf16(x.numpy())).data.tolist() == x.bfloat16().tolist()
+def test_group_norm_fails_in_bf16_for_a_sum_in_16_bits():
+    result = BY_NAME["liger.group_norm"].check("bf16")
+    assert failed_tensors(result) == {"grad.bias"} and "kept in bf16" in result.message
 
 
 def test_names_are_distinct_and_expectations_name_dtypes():

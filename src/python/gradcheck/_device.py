@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, TypeVar
 
 from . import _frameworks, _modes, _native
-from ._calls import FLOATING, FP8, FRAMEWORK_NAMES, WORKING, Call, Frame, allocate
+from ._calls import FLOATING, FP8, FRAMEWORK_NAMES, WORKING, Buffer, Call, Frame, allocate
 from ._frameworks import Framework, Tensor
 from ._native import Crash, Unsupported
 from ._policy import Policy, policy_json
@@ -201,22 +201,25 @@ class _DeclaredKernel(Kernel):
     #: Puts the random state as the op's reference will have it.
     rewind: Callable[[], None] | None = None
 
-    def run(self, order: int, frame: Frame) -> list[int]:
-        if order == 0 and self.rewind is not None:
+    def start(self, inputs: Sequence[Buffer | None]) -> Sequence[Tensor]:
+        if self.rewind is not None:
             self.rewind()
-        if order == 0 and any(operand.drawn for operand in self.call.outputs):
+        if any(operand.drawn for operand in self.call.outputs):
             # The draw then depends on the case alone, and not on what this worker ran before.
-            first = next(filter(None, frame.inputs))
+            first = next(filter(None, inputs))
             _frameworks.seed_random(self.framework, zlib.crc32(first.memory()))
-        try:
-            return super().run(order, frame)
-        except (Unsupported, Crash):
-            raise
-        except Exception as error:
-            if self.call.mode == "rev":
-                raise
-            # A framework has many ways to say that a function lacks a rule.
-            raise Unsupported(f"{type(error).__name__}: {_frameworks.summary(error)}") from error
+        return super().start(inputs)
+
+    def _backward(self, order: int, frame: Frame) -> list[int]:
+        if self.autograd.keeps_graph:
+            try:
+                return super()._backward(order, frame)
+            except RuntimeError as error:
+                if order != 1 or "donated buffers" not in str(error):
+                    raise
+                self.autograd.keeps_graph = False  # Compiled code that frees what it saved.
+        self.start(frame.inputs)
+        return super()._backward(order, frame)
 
 
 class DeviceServer(Server):

@@ -5,10 +5,6 @@ a model wrote the others. Triton's run on an emulated H100, and Pallas's in its 
 `measure.py` counts the checker's verdicts.
 """
 
-import gradcheck
-
-gradcheck.emulate_triton("h100")
-
-from . import fla_layers, fla_sequences, liger, pallas  # noqa: E402
+from . import fla_layers, fla_sequences, liger, pallas
 
 CASES = [case for family in (liger, fla_layers, fla_sequences, pallas) for case in family.CASES]

@@ -27,17 +27,18 @@ class Case:
     def status(self, dtype):
         return self.expected[dtype][0] if dtype in self.expected else "pass"
 
-    def policy(self, dtype):
-        return ["h100", "tf32"] if self.uses_tf32 and dtype == "fp32" else "h100"
-
     def inputs(self, dtype, seed=0):
         generator = torch.Generator().manual_seed(seed)
         return tuple(draw(generator, DTYPES[dtype]) for draw in self.data)
 
+    def options(self, dtype, gpu="h100"):
+        policy = [gpu, "tf32"] if self.uses_tf32 and dtype == "fp32" else gpu
+        own = {name: getattr(self, name) for name in ("reference", "wrt", "order", "mutates")}
+        return {**own, "policy": policy}
+
     def check(self, dtype, seed=0):
-        how = {"reference": self.reference, "wrt": self.wrt, "seed": seed}
-        how.update(order=self.order, mutates=self.mutates, policy=self.policy(dtype))
-        return gradcheck.check(self.kernel, self.inputs(dtype, seed), **how)
+        inputs = self.inputs(dtype, seed)
+        return gradcheck.check(self.kernel, inputs, seed=seed, **self.options(dtype))
 
     def derivatives(self, function, inputs):
         """The outputs and then the gradients, for upstream gradients that every dtype can hold."""

@@ -135,7 +135,10 @@ CASES.add(
     normal(1, CHANNELS, 24),
     gain(CHANNELS),
     normal(CHANNELS),
-    expected={"fp16": ("fail", "the gradients of the weight and the bias pass through bf16")},
+    expected={
+        "fp16": ("fail", "the gradients of the weight and the bias pass through bf16"),
+        "bf16": ("fail", "the gradient of the bias is a `tl.sum` in bf16"),
+    },
 )
 CASES.add(
     "group_norm.mean_100",

@@ -7,6 +7,7 @@ import functools
 import sys
 from pathlib import Path
 
+import gradcheck
 import torch
 
 sys.path[0] = str(Path(__file__).resolve().parents[1])
@@ -26,7 +27,8 @@ def by_checker(case, dtype, seed):
 def directly(case, dtype, seed):
     """Holds the cases themselves to account: a right kernel is within a few roundings."""
     roundings = torch.tensor(case.errors(dtype, seed)).max() / torch.finfo(DTYPES[dtype]).eps
-    status = "pass" if roundings < (32 if dtype == "fp32" else 2) else "fail"
+    most = 2 if dtype != "fp32" else 2**15 if case.uses_tf32 else 32  # TF32 lacks 13 bits.
+    status = "pass" if roundings < most else "fail"
     return sweep.Verdict(status, f"off by {roundings:.1f} epsilons of the largest element")
 
 
@@ -69,4 +71,5 @@ if __name__ == "__main__":
     parser = sweep.parser(__doc__, DTYPES)
     parser.add_argument("--direct", action="store_true", help="compare without the checker")
     options = parser.parse_args()
+    gradcheck.emulate_triton("h100")
     sys.exit(0 if report(sweep.run(jobs(options), options)) else 1)

@@ -18,6 +18,9 @@ class JaxCase(Case):
         drawn = super().inputs(dtype, seed)
         return tuple(jnp.asarray(x.float().numpy(), DTYPES[dtype]) for x in drawn)
 
+    def options(self, dtype):
+        return {"reference": self.reference}
+
     def derivatives(self, function, inputs):
         y, backward = jax.vjp(function, *inputs)
         gradients = backward(jnp.asarray(upstream_gradient(y.shape).numpy(), y.dtype))
