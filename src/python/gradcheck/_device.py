@@ -210,6 +210,17 @@ class _DeclaredKernel(Kernel):
             _frameworks.seed_random(self.framework, zlib.crc32(first.memory()))
         return super().start(inputs)
 
+    def run(self, order: int, frame: Frame) -> list[int]:
+        try:
+            return super().run(order, frame)
+        except (Unsupported, Crash):
+            raise
+        except Exception as error:
+            if self.call.mode == "rev" or _frameworks.spoils_process(error):
+                raise
+            # A framework has many ways to say that a function lacks a rule.
+            raise Unsupported(f"{type(error).__name__}: {_frameworks.summary(error)}") from error
+
     def _backward(self, order: int, frame: Frame) -> list[int]:
         if self.autograd.keeps_graph:
             try:

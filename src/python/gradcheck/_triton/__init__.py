@@ -1,4 +1,4 @@
-"""Triton's kernels on a CPU, with a GPU's arithmetic. Triton is imported only by `emulate_triton`."""
+"""Triton's kernels on a CPU, with a GPU's arithmetic. Only `emulate_triton` imports Triton."""
 
 from __future__ import annotations
 

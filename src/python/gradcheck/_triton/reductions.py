@@ -1,4 +1,4 @@
-"""`tl.reduce` and `tl.associative_scan`, as trees that round to the operands' type at each level."""
+"""`tl.reduce` and `tl.associative_scan`, as trees that round at each level."""
 
 from __future__ import annotations
 

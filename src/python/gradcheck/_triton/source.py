@@ -1,4 +1,4 @@
-"""Rewrites a kernel, so that Python gives its statements the meaning that Triton's compiler does."""
+"""Rewrites a kernel, so that its statements mean to Python what they do to Triton's compiler."""
 
 from __future__ import annotations
 

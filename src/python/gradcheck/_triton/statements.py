@@ -1,4 +1,4 @@
-"""What Triton's compiler makes of Python's own statements and functions. Rewritten kernels call it."""
+"""For rewritten kernels: what Triton's compiler makes of Python's statements and functions."""
 
 from __future__ import annotations
 
