@@ -131,14 +131,16 @@ extern "C" bool gradcheck_python_touch(const gradcheck::shadowing::Hooks* hooks,
     }
 }
 
+/// `spans` has an address and a count of bytes for each of the four gauges.
 extern "C" bool gradcheck_python_gauge(const gradcheck::shadowing::Hooks* hooks, std::size_t value,
-                                       const double* first, std::size_t first_bytes,
-                                       const double* second, std::size_t second_bytes,
-                                       const double* third, std::size_t third_bytes) {
+                                       const std::size_t* spans) {
+    const auto plane = [spans](std::size_t n) {
+        // NOLINTNEXTLINE(performance-no-int-to-ptr)
+        const auto* first = reinterpret_cast<const double*>(spans[2 * n]);
+        return std::vector<double>(first, first + spans[2 * n + 1] / sizeof(double));
+    };
     try {
-        hooks->gauge(value, {{first, first + first_bytes / sizeof(double)},
-                             {second, second + second_bytes / sizeof(double)},
-                             {third, third + third_bytes / sizeof(double)}});
+        hooks->gauge(value, {plane(0), plane(1), plane(2), plane(3)});
         return true;
     } catch (const std::exception&) {
         return false;

@@ -132,14 +132,21 @@ void Noise::of_storage(std::optional<DType> dtype, bool varies, std::uint64_t sa
 
 void Noise::truncate(const Truncation& cores, const Gauges& gauges, std::uint64_t salt,
                      std::span<double> values) const {
-    const auto moments = [squares = Gauge(gauges.first), terms = Gauge(gauges.second)](double x,
-                                                                                       Index i) {
-        return Moments{larger(terms[i], 1), x, 0, squares[i]};
+    const auto moments = [squares = Gauge(gauges.first), terms = Gauge(gauges.second),
+                          half = Gauge(gauges.fourth),
+                          halved = !gauges.fourth.empty()](double x, Index i) {
+        // Sorted terms take the partial sums on a detour, which is widest about halfway.
+        const double detour = half[i] - x / 2;
+        return Moments{.count = larger(terms[i], 1),
+                       .sum = x,
+                       .squares = squares[i],
+                       .stray =
+                           pick(halved & (squares[i] > 0), detour * detour / (3 * squares[i]), 0)};
     };
     each(std::ssize(values), [=, x = values.data(), signs = Gauge(gauges.third),
                               counted = !gauges.third.empty()](Index i) {
         const Moments t = moments(x[i], i);
-        const double share = pick(counted, std::abs(signs[i]) / t.count, 1);
+        const double share = Truncation::like_signs(t, pick(counted, signs[i], t.count));
         // Equal terms may lose twice the mean, and the noise rule admits 1.5 times a shadow's
         // error.
         const double loss = std::copysign(1.35 * cores.loss(t, share), x[i]);

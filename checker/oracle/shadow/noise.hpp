@@ -14,6 +14,7 @@ struct Gauges {
     std::vector<double> first;
     std::vector<double> second;
     std::vector<double> third;
+    std::vector<double> fourth;
 };
 
 /// Whether the eager tier lets the step that makes the value round to storage inside itself.

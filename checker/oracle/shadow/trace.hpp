@@ -20,12 +20,12 @@ enum class Operation : std::uint8_t {
     tanh,         ///< The same, or the relative error of fast math.
     sum,          ///< Its gauges are the sum of the terms' squares, and their count.
     accumulating, ///< A sum that is added up in its result, as a scatter's is.
-    product,      ///< A matrix product or a convolution, with a third gauge: the sum of the terms'
-                  ///< signs.
-    opaque,       ///< Its gauges are mean squares of its real errors in fp32, and in 16 bits.
-    choice,       ///< Its result jumps, as that of floor does. So does any that is not floating.
-    recomputed,   ///< A copy, off by its gauge in roundoffs of the accumulator.
-    restated,     ///< A copy, off by its gauge in roundoffs of a saved value.
+    product, ///< A matrix product or a convolution. Also the sum of the terms' signs, and of their
+             ///< first half.
+    opaque,  ///< Its gauges are mean squares of its real errors in fp32, and in 16 bits.
+    choice,  ///< Its result jumps, as that of floor does. So does any that is not floating.
+    recomputed, ///< A copy, off by its gauge in roundoffs of the accumulator.
+    restated,   ///< A copy, off by its gauge in roundoffs of a saved value.
 };
 
 /// A plain function and its derivatives as straight-line code, in no framework's terms.

@@ -157,19 +157,18 @@ void inherit(const Factor& own, const Factor& other, bool first, Apply apply, do
     }
 }
 
-/// For each result, |sum of its terms' signs| / count.
-Plane like_signs_of(const Bilinear& map, const Body& a, const Body& b) {
+/// For each result, the sum of its terms' signs.
+Plane signs_of(const Bilinear& map, const Body& a, const Body& b) {
     const auto signs = [](const Body& x) {
         return Operand{x.size, 1, [v = elements(x.value)](Index i) {
                            return pick(v[i] > 0, 1, pick(v[i] < 0, -1, 0));
                        }};
     };
     const Index size = element_count(map.shape);
-    Plane shares = allocate(size * sizeof(double));
+    Plane totals = allocate(size * sizeof(double));
     Estimate(map, signs(a), signs(b))
-        .each_element(size, [to = elements(shares), n = static_cast<double>(map.terms)](
-                                Index i, double total) { to[i] = std::abs(total) / n; });
-    return shares;
+        .each_element(size, [to = elements(totals)](Index i, double total) { to[i] = total; });
+    return totals;
 }
 
 void track(const Bilinear& map, const Factor& a, const Factor& b, Body& result) {
@@ -228,9 +227,13 @@ void track(const Bilinear& map, const Factor& a, const Factor& b, Body& result) 
     }
     result.lineage.common_error += model.lean(map.terms);
     if (cores) {
-        const Plane shares = like_signs_of(map, a.body, b.body);
+        const Plane shares = signs_of(map, a.body, b.body);
         square_sums.each_element(size, [=, share = elements(shares)](Index i, double q) {
-            const Errors lost = cores.errors(moments(i, std::sqrt(n * q), q), share[i]);
+            const Moments t = moments(i, std::sqrt(n * q), q);
+            // Signs may balance though the terms of one are larger, and lose more.
+            const double surplus = pick(q > 0, 2 * n * std::abs(v[i]) / t.magnitude, 0);
+            share[i] = Truncation::like_signs(t, larger(std::abs(share[i]), surplus));
+            const Errors lost = cores.errors(t, share[i]);
             e[i] += lost.worst;
             s[i] += lost.variance;
         });

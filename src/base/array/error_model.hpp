@@ -79,26 +79,31 @@ struct Truncation {
     /// Over a sum that grows evenly, the mean of 2^E is at most 3/8 of the total.
     static constexpr double mean_binade = 0.375;
 
-    /// The mean relative loss of such a sum. `like_signs` is |sum of the terms' signs| / count.
-    [[nodiscard]] double lean(double count, double like_signs) const {
-        return mean_binade * count * (of_term * like_signs + of_sum);
+    /// How far the terms' losses lean one way, from 0 to 1, given the sum of their signs. Signs
+    /// that come in runs do not cancel until the end.
+    [[nodiscard]] static double like_signs(const Moments& t, double signs) {
+        const double share = std::abs(signs) / t.count + 2 * std::sqrt(t.stray / t.count);
+        return pick(share < 1, share, 1);
+    }
+
+    /// The mean relative loss of such a sum, whose `like_signs` are `share`.
+    [[nodiscard]] double lean(double count, double share) const {
+        return mean_binade * count * (of_term * share + of_sum);
     }
 
     /// The mean loss of any sum: its partial sums have an rms of S / sqrt 3 if it grows evenly.
-    [[nodiscard]] double loss(const Moments& t, double like_signs) const {
-        return lean(t.count, like_signs) * std::sqrt(3 * t.partial_square());
+    [[nodiscard]] double loss(const Moments& t, double share) const {
+        return lean(t.count, share) * std::sqrt(3 * t.partial_square());
     }
 
     /// Of the losses that cancel: each term's is uniform up to twice the mean.
     [[nodiscard]] double noise_variance(const Moments& t) const {
-        return t.count * of_term * of_term * (4.0 / 3) * t.partial_square() * (1 + t.copies);
+        return t.count * of_term * of_term * (4.0 / 3) * t.partial_square();
     }
 
     /// Equal terms may all lose twice the mean, and 8 deviations reach a tenth beyond that.
-    [[nodiscard]] Errors errors(const Moments& t, double like_signs) const {
-        // Signs that come in runs do not cancel until the end.
-        const double share = like_signs + 2 * std::sqrt(t.stray / t.count);
-        const double deviation = loss(t, pick(share < 1, share, 1)) * (2.2 / 8);
+    [[nodiscard]] Errors errors(const Moments& t, double share) const {
+        const double deviation = loss(t, share) * (2.2 / 8);
         return {2 * (t.count * (of_term + of_sum) + last_step) * t.magnitude,
                 noise_variance(t) + deviation * deviation};
     }

@@ -32,7 +32,7 @@ struct Lineage {
     bool staged = false;
     bool staged_slack = false;
     double copies = 0; ///< In the products behind it: the most terms that round as one does.
-    /// In those on tensor cores: the largest |sum of the terms' signs| over their count.
+    /// In those on tensor cores: the largest Truncation::like_signs.
     double like_signs = 0;
     Origin origin = Origin::wide;
 

@@ -12,6 +12,8 @@ from .trace import Array, Arrays, Gauge, Run
 Measures = Sequence[tuple[Any, ...]]
 
 _REAL_RUNS = 6
+#: The order of fewer terms changes their error too little to matter.
+_LONG_SUM = 64
 
 
 def _size(array: Array) -> int:
@@ -39,13 +41,21 @@ def of_sum(arrays: Arrays, run: Run, terms: int | None = None, mean: bool = Fals
     return gauge
 
 
-def of_product(arrays: Arrays, run: Run, terms: int | None) -> Gauge:
-    """As for a sum, and the sum of the terms' signs: tensor cores cut each term toward zero."""
+def of_product(arrays: Arrays, run: Run, terms: int | None, axis: int | None) -> Gauge:
+    """As for a sum, and what the loss on tensor cores depends on: the terms' signs and order.
+
+    `axis` is one of the first operand's that the sums run along, if that is known.
+    """
     of_terms = of_sum(arrays, run, terms)
 
     def gauge(operands: Sequence[Array], results: Sequence[Array]) -> Measures:
         signs = _on(arrays, run, lambda one: one / (abs(one) + 1e-300), operands)
-        return [(*own, s) for own, s in zip(of_terms(operands, results), signs, strict=True)]
+        halves = [None] * len(results)
+        if axis is not None and operands[0].shape[axis] >= _LONG_SUM:
+            kept = arrays.ones_like(operands[0]).cumsum(axis) <= operands[0].shape[axis] / 2
+            halves = run(operands[0] * kept, *operands[1:])
+        found = zip(of_terms(operands, results), signs, halves, strict=True)
+        return [(*own, sign, half) for own, sign, half in found]
 
     return gauge
 

@@ -180,5 +180,6 @@ def classify(equation: Any, run_in: Callable[[str], Run]) -> tuple[str, Gauge | 
             terms or operands[0].shape[equation.params.get("axis", 0)]
         )
     if operation == "product":
-        return operation, gauges.of_product(ARRAYS, run_in("fp64"), terms)
+        axes = equation.params["dimension_numbers"][0][0] if name == "dot_general" else ()
+        return operation, gauges.of_product(ARRAYS, run_in("fp64"), terms, next(iter(axes), None))
     return operation, gauges.of_sum(ARRAYS, run_in("fp64"), terms)

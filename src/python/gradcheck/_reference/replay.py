@@ -18,7 +18,7 @@ def _hooks() -> tuple[Any, Any]:
     library = ctypes.CDLL(str(_native.library_path()))
     touch, gauge = library.gradcheck_python_touch, library.gradcheck_python_gauge
     touch.argtypes = [ctypes.c_void_p, ctypes.c_size_t] * 2
-    gauge.argtypes = [ctypes.c_void_p, ctypes.c_size_t] * 4
+    gauge.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_void_p]
     touch.restype = gauge.restype = ctypes.c_bool
     return touch, gauge
 
@@ -55,7 +55,7 @@ class _Survey:
         arrays, layout = self._trace.arrays, self._trace.values[value].layout
         planes: list[Any] = []
         spans: list[int] = []
-        for measure in (*measures, None, None)[:3]:
+        for measure in (*measures, None, None, None)[:4]:
             if measure is None:
                 spans += (0, 0)
             elif isinstance(measure, float):
@@ -66,7 +66,7 @@ class _Survey:
                 plane = measure * (1 + 1j) if "complex" in str(result.dtype) else measure
                 planes.append(arrays.settled(plane, layout, True))
                 spans += arrays.span(planes[-1])
-        if not _hooks()[1](self._hooks, value, *spans):
+        if not _hooks()[1](self._hooks, value, (ctypes.c_size_t * len(spans))(*spans)):
             raise MemoryError
 
     def untaken(self) -> list[str]:

@@ -110,7 +110,7 @@ def classify(
     if name in ("prod", "cumprod"):
         return operation, gauges.of_running_product(terms or 1)
     if operation == "product":
-        return operation, gauges.of_product(ARRAYS, run_in("fp64"), terms)
+        return operation, gauges.of_product(ARRAYS, run_in("fp64"), terms, -1 if terms else None)
     return operation, gauges.of_sum(ARRAYS, run_in("fp64"), terms, name == "mean")
 
 
