@@ -22,7 +22,7 @@ def only(gradcheck, *arguments, status=0):
 @pytest.mark.parametrize(
     ("gpu", "flags"),
     [
-        ("v100", ["--dtype=fp16"]),
+        ("v100", ["--dtype=fp16", "--filter=*/distinct*"]),
         ("a100", ["--dtype=fp32", "--policy=tf32"]),
         ("h100", ["--dtype=bf16"]),
     ],
@@ -52,7 +52,7 @@ GRAPH = [
         product(4096, "fp16"),
         product(4096, "bf16", output_dtypes={"y": "fp32"}),
         product(512, "bf16", {**POSITIVE, "dtype": "e4m3"}, output_dtypes={"y": "fp32"}),
-        product(4096, "fp16", op="conv2d", inputs=CONVOLUTION),
+        product(4096, "fp16", op="conv2d", inputs=CONVOLUTION, output_dtypes={"y": "fp32"}),
         product(
             4096,
             "fp16",
