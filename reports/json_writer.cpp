@@ -1,5 +1,6 @@
 #include "reports/json.hpp"
 #include "reports/json_fields.hpp"
+#include "reports/listing.hpp"
 
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
@@ -152,7 +153,7 @@ Json packed_tensor(Json tensor, Table& shared) {
 }
 
 /// What the page's matrix and list show of a result.
-Json page_row(const Result& result, bool strict) {
+Json page_row(const Result& result, bool strict, Index count) {
     std::string message = result.message;
     std::string diagnosis;
     for (const TensorResult& tensor : result.tensors) {
@@ -170,7 +171,7 @@ Json page_row(const Result& result, bool strict) {
     return Json::array({result.case_id, result.op, result.device, encode(result.dtype),
                         result.checker_error ? Json("checker error") : encode(result.status),
                         encode(budget_used(result)), passes_in_part(result),
-                        needs_attention(result, strict), message, diagnosis, result.tags});
+                        needs_attention(result, strict), message, diagnosis, result.tags, count});
 }
 
 /// What the page shows once the result is opened.
@@ -228,10 +229,14 @@ void write_page_data(const Report& report, const Sink& sink) {
     Table shared;
     write("\"rows\":[");
     const char* separator = "";
-    for (const Result& result : report.results) {
-        write(std::exchange(separator, ","));
-        write(dump(page_row(result, strict)));
-        page_details(result, shared); // Only to fill the table, which comes before the details.
+    const std::vector<Index> counts = listing_of(report);
+    for (std::size_t n = 0; n < counts.size(); ++n) {
+        if (counts[n] > 0) {
+            const Result result = report.results[n];
+            write(std::exchange(separator, ","));
+            write(dump(page_row(result, strict, counts[n])));
+            page_details(result, shared); // Only to fill the table, which comes before the details.
+        }
     }
     write("],\"shared\":[");
     separator = "";
@@ -240,8 +245,10 @@ void write_page_data(const Report& report, const Sink& sink) {
         write(text);
     }
     write("]}");
-    for (const Result& result : report.results) {
-        write("\n" + dump(page_details(result, shared)));
+    for (std::size_t n = 0; n < counts.size(); ++n) {
+        if (counts[n] > 0) {
+            write("\n" + dump(page_details(report.results[n], shared)));
+        }
     }
 }
 

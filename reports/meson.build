@@ -21,6 +21,7 @@ sources += files(
   'json_writer.cpp',
   'junit.cpp',
   'library.cpp',
+  'listing.cpp',
   'markdown.cpp',
   'merge.cpp',
   'overview.cpp',

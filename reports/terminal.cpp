@@ -86,8 +86,9 @@ std::string passing_text(const TensorResult& tensor) {
         facts.push_back(fmt::format("{} on a kink", tensor.on_kink));
     }
     if (!tensor.worst.empty()) {
-        if (tensor.oracle != name(Oracle::fd)) { // Whose own error is many ulps.
-            facts.push_back(fmt::format("worst error {:.3g} ulp", tensor.max_ulps));
+        // Not the worst error in ulps, which is huge wherever terms cancel.
+        if (tensor.oracle != name(Oracle::fd)) {
+            facts.push_back(fmt::format("rms error {:.2g}", tensor.rms_relative));
         }
         facts.push_back(budget_text(tensor.worst[0].budget_used) + " of the budget used");
     }
@@ -174,11 +175,14 @@ std::string verdict_line(const Report& report, const TerminalStyle& style) {
 } // namespace
 
 std::string result_text(const Result& result, bool every_tensor, const TerminalStyle& style) {
-    const std::string word =
-        result.checker_error ? "CHECKER ERROR" : upper_case(name(result.status));
-    std::string text = fmt::format(
-        "{} {}\n", inked(word, result.checker_error ? Ink::red : ink_of(result.status), style),
-        inked(title(result.case_id, result.device, result.dtype), Ink::bold, style));
+    const bool in_part = result.status == Status::pass && fails_run(result, true);
+    const std::string word = result.checker_error ? "CHECKER ERROR"
+                             : in_part            ? "PARTLY CHECKED"
+                                                  : upper_case(name(result.status));
+    const Ink ink = result.checker_error ? Ink::red : in_part ? Ink::yellow : ink_of(result.status);
+    std::string text =
+        fmt::format("{} {}\n", inked(word, ink, style),
+                    inked(title(result.case_id, result.device, result.dtype), Ink::bold, style));
     if (result.checker_error) {
         text += "  This is a fault of gradcheck, and says nothing about the kernel.\n";
     }

@@ -56,23 +56,23 @@ function worstElements(tensor, dtype) {
 
 const TENSOR_COLUMNS = [
   ["Tensor"], ["Status"], ["Elements"],
-  ["Worst error", "The largest error, in units in the last place of the true value"],
+  ["Error", "The RMS of the errors over that of the true values"],
   ["Budget used", "The worst element's error over its budget"],
   ["Sensitivity", "A relative error that would have been caught, even if only half of the rows had it"],
   ["Errors", "Elements by budget used; the dashed line is the budget"],
 ];
 
-function tensorView(tensor, working) {
+function tensorView(tensor, working, label) {
   const dtype = tensor.dtype ?? working;
   const judged = tensor.worst.length > 0;
   const failing = tensor.status === "fail" || tensor.status === "xfail";
   const columns = [
-    html("span.id", {}, html("b", {}, tensor.name), html("span.note", {}, ` ${dtype} ${indexText(tensor.shape)}`)),
-    badge(tensor.status),
+    html("span.id", {}, html("b", { title: tensor.name }, label), html("span.note", {}, ` ${dtype} ${indexText(tensor.shape)}`)),
+    [badge(tensor.status), tensor.tier_needed && html("span.note", {}, ` at ${tensor.tier_needed}`)],
     tensor.failed > 0 ? html("b.bad", {}, `${whole(tensor.failed)} of ${whole(tensor.elements)} fail`)
       : tensor.compared < tensor.elements ? `${whole(tensor.compared)} of ${whole(tensor.elements)} compared`
         : whole(tensor.elements),
-    judged && `${figure(tensor.max_ulps)} ulp`,
+    judged && tensor.oracle !== "fd" && figure(tensor.rms_relative, 2),
     judged && budgetBar(toNumber(tensor.worst[0].budget_used)),
     tensor.sensitivity !== null && figure(tensor.sensitivity, 2),
     judged && sparkline(tensor.histogram),
@@ -84,7 +84,7 @@ function tensorView(tensor, working) {
     tensor.rule && `failed by the ${tensor.rule} rule`,
     tensor.sharp > 0 && `${counted(tensor.sharp, "element")} judged sharply`,
     tensor.on_kink && `${counted(tensor.on_kink, "element")} on a kink`,
-    judged && `relative RMS error ${figure(tensor.rms_relative, 2)}`,
+    judged && failing && `worst error ${figure(tensor.max_ulps)} ulp`,
   ];
   return html("details.tensor", { open: tensor.status !== "pass" },
     html("summary.columns", {}, columns.map((cell, i) => html("span", { title: TENSOR_COLUMNS[i][1] }, cell))),
@@ -95,6 +95,27 @@ function tensorView(tensor, working) {
         failing && tensor.heat_maps && heatMaps(tensor),
         judged && [histogram(tensor.histogram), worstElements(tensor, dtype)]),
       html("p.note", {}, remarks.filter(Boolean).join(" · "))));
+}
+
+/** Tensors whose names share a path, as a module's parameters do, under that path. Failures first. */
+function tensorTree(tensors, working, depth = 0) {
+  const rank = (members) => Math.min(...members.map(({ status }) => STATUS_ORDER.indexOf(status)));
+  const partsOf = ({ name }) => name.split(".");
+  const groups = groupBy(tensors, (tensor) => {
+    const parts = partsOf(tensor);
+    // The first part is the kind of derivative, which is no branch by itself.
+    const end = Math.max(depth + 1, /^(vmap|fwd)\.grad/.test(tensor.name) ? 3 : 2);
+    return parts.length > end ? parts.slice(0, end).join(".") : tensor;
+  });
+  return [...groups].sort(([, a], [, b]) => rank(a) - rank(b)).map(([path, members]) => {
+    if (members.length === 1) return tensorView(members[0], working, partsOf(members[0]).slice(depth).join("."));
+    const parts = path.split(".");
+    const status = STATUS_ORDER[rank(members)];
+    return html("details.branch", { open: status !== "pass" || tensors.length <= 16, style: `--depth:${depth}` },
+      html("summary.columns", {}, html("span.id", {}, html("b", {}, parts.slice(depth).join("."))),
+        html("span", {}, badge(status)), html("span.note", {}, counted(members.length, "tensor"))),
+      html("div", { style: `--depth:${parts.length}` }, tensorTree(members, working, parts.length)));
+  });
 }
 
 function siblings(result) {
@@ -112,9 +133,13 @@ function caseView(result) {
     return [back, html("section.panel", {}, html("h2", { tabindex: -1 }, "This report has no such result."))];
   }
   const details = detailsOf(result);
-  const byStatus = (a, b) => STATUS_ORDER.indexOf(a.status) - STATUS_ORDER.indexOf(b.status);
   const policies = groupBy(details.tensors.filter((tensor) => tensor.status !== "unsupported"),
     (tensor) => policyText(tensor.policy));
+  const unsupported = groupBy(details.tensors.filter(({ status }) => status === "unsupported"), (it) => it.message);
+  const leftOut = [
+    ...[...unsupported].map(([why, tensors]) => `${tensors.map(({ name }) => name).join(", ")} (${why})`),
+    ...details.not_checked ?? [],
+  ];
   return [
     back,
     html("section.panel", {},
@@ -124,9 +149,11 @@ function caseView(result) {
       details.description && html("p.note", {}, details.description),
       details.checker_error && html("p.bad", {}, "This is a fault of gradcheck, and says nothing about the kernel."),
       // A failure's message only repeats that of its first tensor, which is open below.
-      (result.status !== "fail" || details.tensors.length === 0) && html("p", {}, result.message),
+      (result.status !== "fail" || details.tensors.length === 0) &&
+        html("p", {}, result.status === "pass" ? result.message.split("; not checked: ")[0] : result.message),
       result.changes.map(({ kind, message }) => html("p", {}, changeBadge(kind), " ", message)),
-      result.status !== "pass" && details.not_checked?.map((what) => html("p", {}, `Not checked: ${what}`)),
+      leftOut.length > 0 && html("div.left-out", {}, html("b", {}, "Not checked"),
+        html("ul", {}, leftOut.map((what) => html("li", {}, what)))),
       details.repeatable === false && html("p", {}, "A second run gave other bits."),
       details.output && html("pre", { "aria-label": "The kernel's output" }, details.output),
       details.rerun && copyable(details.rerun),
@@ -134,7 +161,7 @@ function caseView(result) {
     details.tensors.length > 0 && html("section.panel.tensors", { "aria-label": "Tensors" },
       html("div.scroll", {},
         html("div.columns.headings", {}, TENSOR_COLUMNS.map(([name, title]) => html("span", { title }, name))),
-        details.tensors.sort(byStatus).map((tensor) => tensorView(tensor, result.dtype)))),
+        tensorTree(details.tensors, result.dtype))),
     html("div.pair", {},
       details.spec !== "null" && html("section.panel", {}, html("h2", {}, "Spec"),
         html("pre", {}, indentJson(details.spec))),

@@ -34,15 +34,17 @@ const toNumber = (value) => (typeof value === "string" ? Number(value.replace("i
 const keyOf = (record) => JSON.stringify([record.case, record.device, record.dtype ?? null]);
 
 const results = report.rows.map((row, position) => {
-  const [id, op, device, dtype, status, used, partial, failing, message, diagnosis, tags] = row;
+  const [id, op, device, dtype, status, used, partial, failing, message, diagnosis, tags, count] = row;
   return {
-    case: id, op, device, dtype, status, failing, message, diagnosis, position,
+    case: id, op, device, dtype, status, failing, message, diagnosis, position, count,
     used: toNumber(used),
     look: partial ? "partial" : status,
     words: [id, op, device, dtype, status, message, diagnosis, ...tags].join(" ").toLowerCase(),
     changes: [],
   };
 });
+/** In a large report, a row may stand for others that are not listed. */
+const total = (members) => members.reduce((sum, result) => sum + result.count, 0);
 const resultsByKey = new Map(results.map((result) => [keyOf(result), result]));
 
 const changes = report.baseline?.changes ?? [];

@@ -12,14 +12,14 @@ function matrixCell(members) {
   const passes = members.filter((result) => result.status === "pass");
   const used = passes.reduce((most, result) => Math.max(most, result.used), 0);
   const label = `${op} on ${device}${dtype ? ` in ${dtype}` : ""}: ` +
-    looks.map((look) => `${byLook.get(look).length} ${wordOf(look)}`).join(", ") +
+    looks.map((look) => `${total(byLook.get(look))} ${wordOf(look)}`).join(", ") +
     (passes.length && dtype ? `; passes use up to ${budgetText(used)} of their budget` : "");
 
   // Passes beside unsupported results keep their shade, in a dashed frame.
   const look = looks[0] === "unsupported" && passes.length ? "partial" : looks[0];
   const passing = look === "pass" || look === "partial";
-  const text = !passing ? `${byLook.get(look).length}/${members.length}`
-    : dtype ? budgetText(used) : whole(members.length);
+  const text = !passing ? `${total(byLook.get(look))}/${total(members)}`
+    : dtype ? budgetText(used) : whole(total(members));
   return html("td", {}, html("a.cell", {
     href: link({ op, device, dtype }),
     title: label,

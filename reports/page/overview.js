@@ -52,7 +52,11 @@ function resultsPanel() {
   const clear = html("a", { href: "#" }, "Clear filters");
   const list = html("div");
   const element = html("section.panel.results", { id: "results" },
-    html("div.title", {}, html("h2", {}, "Results"), count, clear), form, list);
+    html("div.title", {}, html("h2", {}, "Results"), count, clear),
+    total(results) > results.length && html("p.note", {},
+      `Of ${whole(total(results))} results, this page lists every failure, and of the rest those that used most ` +
+      "of their budget. The JSON report has them all."),
+    form, list);
 
   let drawn = null;
   function update(view) {
@@ -118,7 +122,7 @@ function verdictHeader() {
       html("nav", { "aria-label": "Results by status" },
         STATUS_ORDER.filter((look) => byLook.has(look)).map((look) =>
           html("a.badge", { href: link({ status: look }), "data-look": look, title: STATUSES[look].meaning },
-            glyph(STATUSES[look].glyph), `${whole(byLook.get(look).length)} ${wordOf(look)}`)),
+            glyph(STATUSES[look].glyph), `${whole(total(byLook.get(look)))} ${wordOf(look)}`)),
         report.baseline && html("button.plain", { onclick: showBaseline }, html("span.note", {}, "Against the baseline: "),
           changes.length === 0 && "no change",
           [...groupBy(changes, (change) => change.kind)].map(([kind, list]) => [changeBadge(kind, list.length), " "])))),

@@ -2,6 +2,7 @@
 
 #include "base/core/text.hpp"
 #include "cli/commands.hpp"
+#include "cli/completion.hpp"
 #include "cli/console.hpp"
 #include "cli/signals.hpp"
 #include "reports/version.hpp"
@@ -34,6 +35,21 @@ class Program {
         command.callback([=, this] { chosen_ = [=] { return function(*options); }; });
     }
 
+    void add_completion() {
+        CLI::App& command =
+            *app_.add_subcommand("completion", "Print a script for a shell's Tab key");
+        command.add_option("shell", shell_, "bash, zsh or fish")
+            ->type_name("SHELL")
+            ->check(CLI::IsMember({"bash", "zsh", "fish"}).description(""))
+            ->required();
+        command.callback([this] {
+            chosen_ = [this] {
+                print(completion_script(shell_, completables()));
+                return exit_passed;
+            };
+        });
+    }
+
     int run(int count, char** arguments) {
         try {
             app_.parse(count, arguments);
@@ -57,6 +73,19 @@ class Program {
     }
 
   private:
+    std::vector<Completable> completables() {
+        std::vector<Completable> all;
+        for (const CLI::App* command : app_.get_subcommands({})) {
+            all.push_back({command->get_name()});
+            for (const CLI::Option* option : command->get_options()) {
+                for (const std::string& name : option->get_lnames()) {
+                    all.back().flags.push_back("--" + name);
+                }
+            }
+        }
+        return all;
+    }
+
     /// Names a misspelt command or flag first, since it is the likely cause of any other complaint.
     std::string complaint(const CLI::ParseError& error) {
         const auto started = app_.get_subcommands();
@@ -86,6 +115,7 @@ class Program {
 
     CLI::App app_{"Checks kernels' outputs and their first and second derivatives.", "gradcheck"};
     std::function<int()> chosen_;
+    std::string shell_;
 };
 
 /// Refuses an empty value, so that an unset shell variable cannot switch off a gate or a report.
@@ -126,7 +156,7 @@ void add_case_flags(CLI::App& command, RunOptions& options) {
 
 void add_result_flags(CLI::App& command, RunOptions& options) {
     add_text(command, "--dtype", "T", options.dtypes, "fp64, fp32, fp16 or bf16")->delimiter(',');
-    command.add_option("--order", options.order, "The highest derivative: 0, 1 or 2")
+    command.add_option("--order", options.order, "No derivative above 0 or 1 (2: each case's own)")
         ->check(CLI::Range(0, 2).description(""))
         ->type_name("N");
 }
@@ -295,6 +325,7 @@ void add_commands(Program& program) {
                 declare_report);
     program.add("compare", "Say what got worse, better or unchecked between two reports",
                 compare_command, declare_compare);
+    program.add_completion();
 }
 
 } // namespace

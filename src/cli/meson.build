@@ -1,6 +1,7 @@
 cli11 = dependency('CLI11', include_type: 'system')
 
 cli_sources = files(
+  'completion.cpp',
   'console.cpp',
   'devices_command.cpp',
   'explore_command.cpp',

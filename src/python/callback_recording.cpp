@@ -2,6 +2,7 @@
 
 #include "base/core/frame_lists.hpp"
 #include "checker/oracle/shadow/rehearsal.hpp"
+#include "python/large_checks.hpp"
 
 #include <algorithm>
 
@@ -56,7 +57,13 @@ class CallbackRecording final : public Recording {
         }
         const Call recorded = up_to_order(call, outline_.order);
         slots_ = slots(recorded);
-        rehearsal_.emplace(trace_from(reply["trace"]), recorded,
+        Trace trace = trace_from(reply["trace"]);
+        // The results are among the values, and are copied out as well.
+        replay_bytes_ = bytes_of_replay(trace);
+        for (const Slot& slot : slots_) {
+            replay_bytes_ += static_cast<double>(element_count(slot.shape) * sizeof(double));
+        }
+        rehearsal_.emplace(std::move(trace), recorded,
                            [this](const Hooks& hooks) { return run(hooks); });
         rehearsal_->find_truth(outline_);
     }
@@ -76,6 +83,7 @@ class CallbackRecording final : public Recording {
 
   private:
     Tensors run(const Hooks& hooks) {
+        require_memory(replay_bytes_, "the next run of the reference in fp64");
         Tensors results;
         for (const Slot& slot : slots_) {
             results.emplace_back(DType::fp64, slot.shape);
@@ -107,6 +115,7 @@ class CallbackRecording final : public Recording {
     const CallbackDevice& device_;
     Index number_ = 0; ///< Names the recording that Python owns, and keeps until "forget".
     std::vector<Slot> slots_;
+    double replay_bytes_ = 0;
     Outline outline_;
     std::optional<shadowing::Rehearsal> rehearsal_;
 };
@@ -137,7 +146,8 @@ extern "C" bool gradcheck_python_gauge(const gradcheck::shadowing::Hooks* hooks,
     const auto plane = [spans](std::size_t n) {
         // NOLINTNEXTLINE(performance-no-int-to-ptr)
         const auto* first = reinterpret_cast<const double*>(spans[2 * n]);
-        return std::vector<double>(first, first + spans[2 * n + 1] / sizeof(double));
+        const std::size_t count = spans[2 * n + 1] / sizeof(double);
+        return std::vector<double>(first, first + count);
     };
     try {
         hooks->gauge(value, {plane(0), plane(1), plane(2), plane(3)});

@@ -2,9 +2,11 @@
 
 #include "checker/checking.hpp"
 #include "checker/explore/subject.hpp"
+#include "checker/run/memory_estimate.hpp"
 #include "checker/run/own_ops.hpp"
 #include "ops/common/op_names.hpp"
 #include "python/callers_evidence.hpp"
+#include "python/large_checks.hpp"
 #include "reports/report.hpp"
 #include "spec/write.hpp"
 
@@ -173,6 +175,10 @@ Json check_function(const Json& request, Callback callback) {
     const Case spec = case_from(request, false);
     const Case other = case_from(request, true);
     const bool catalogued = find_op(spec.op) != nullptr;
+    const Call call = resolve(spec, spec.dtypes.front());
+    const double bytes = memory_estimate(catalogued ? call : with_outputs_from(device, spec, call));
+    require_memory(bytes, "this check");
+    const RetainedHeap heap(bytes);
     bool drawn = false;
     const Method method{
         .further = catalogued ? &other : nullptr,

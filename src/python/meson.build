@@ -4,6 +4,7 @@ sources += files(
   'callback_recording.cpp',
   'callers_evidence.cpp',
   'function_commands.cpp',
+  'large_checks.cpp',
   'test_run.cpp',
 )
 

@@ -170,3 +170,37 @@ def test_twenty_thousand_results_make_a_small_document(gradcheck, page, url):
     expect(page.locator(".result")).to_have_count(1)
     page.locator(".result a").click()
     expect(page.locator("#case .tensor")).to_have_count(1)
+
+
+def test_a_larger_report_lists_its_failures_and_counts_the_rest(gradcheck, page, url):
+    file = gradcheck.folder / "report.json"
+    report = json.loads(file.read_text())
+    passing, failing = (
+        next({**it, "tensors": it["tensors"][:1]} for it in report["results"] if it["status"] == s)
+        for s in ("pass", "fail")
+    )
+    report["results"] = [
+        {**(failing if i % 1000 == 999 else passing), "case": f"c/{i}"} for i in range(21000)
+    ]
+    file.write_text(json.dumps(report))
+    gradcheck("report", file, "--html", "report.html", status=1)
+    page.goto(url + "#status=fail")
+    expect(page.locator("header")).to_contain_text("20,979")
+    expect(page.locator("#count")).to_contain_text("21 of 3,021")
+
+
+def test_parameters_form_a_tree(gradcheck, page, url):
+    file = gradcheck.folder / "report.json"
+    report = json.loads(file.read_text())
+    result = next(it for it in report["results"] if it["status"] == "pass" and it["tensors"])
+    names = ["y", "grad.x", "grad.mlp.up.weight", "grad.mlp.up.bias", "grad.mlp.down.weight"]
+    result["tensors"] = [{**result["tensors"][0], "name": name} for name in names]
+    result["not_checked"] = ["the gradient of frozen.weight"]
+    file.write_text(json.dumps({**report, "results": [result]}))
+    gradcheck("report", file, "--html", "report.html")
+    page.goto(url)
+    page.locator(".result a").click()
+    expect(page.locator(".branch > summary b")).to_have_text(["grad.mlp", "up"])
+    leaves = ["y", "grad.x", "weight", "bias", "down.weight"]
+    expect(page.locator(".tensor > summary .id b")).to_have_text(leaves)
+    expect(page.locator(".left-out li")).to_have_text(["the gradient of frozen.weight"])

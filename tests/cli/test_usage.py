@@ -16,3 +16,20 @@ def test_no_command_is_a_usage_error(gradcheck):
 def test_a_full_disk_is_an_error(gradcheck):
     with open("/dev/full", "w") as full:
         assert "No space left" in gradcheck("--help", stdout=full, status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("words", "offered"),
+    [
+        ("gradcheck co", "compare completion"),
+        ("gradcheck run --ba", "--baseline"),
+        ("gradcheck list --ba", ""),
+        ("gradcheck run --dtype fp", "fp64 fp32 fp16"),
+    ],
+)
+def test_bash_completes(gradcheck, words, offered):
+    script = gradcheck("completion", "bash").stdout
+    script += f"COMP_WORDS=({words}); COMP_CWORD={words.count(' ')}; _gradcheck; "
+    assert subprocess.check_output(["bash", "-c", script + "echo ${COMPREPLY[@]}"], text=True) == (
+        offered + "\n"
+    )

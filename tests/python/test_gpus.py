@@ -3,12 +3,11 @@
 import functools
 from types import SimpleNamespace
 
+import gradcheck
 import jax.numpy as jnp
 import numpy as np
 import pytest
 import torch
-
-import gradcheck
 from gradcheck import _frameworks
 
 ORACLES = {"op": {"op": "matmul"}, "reference": {"reference": torch.matmul}}

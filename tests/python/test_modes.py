@@ -91,6 +91,7 @@ def test_a_mode_that_the_function_lacks_is_unsupported():
     kernel = with_backward(torch.sin, lambda g, x: g * x.cos())
     result = gradcheck.check(kernel, torch.randn(5), reference=torch.sin, modes=ALL)
     assert not result.ok
+    assert str(result).startswith("PARTLY CHECKED")
     statuses = [(one.name, one.status) for one in result.tensors]
     lacking = [(name, "unsupported") for name in ("fwd.y", "vmap.y", "vmap.grad.x")]
     assert statuses == [("y", "pass"), ("grad.x", "pass"), *lacking]
