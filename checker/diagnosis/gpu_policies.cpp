@@ -141,10 +141,10 @@ bool passes_on_short_values(const Failure& failure, Experiments& tries) {
 } // namespace
 
 Clue undeclared_tf32(const Failure& failure, Experiments& tries) {
-    // On data of one sign, dropped bits look like a wrong factor.
+    // On data of one sign, dropped bits look like a wrong factor below 1.
     if (!misses(tries, "tf32") ||
         ((common_factor(failure, tries) || is_no_rounding(failure, tries)) &&
-         !passes_on_short_values(failure, tries))) {
+         !(leans_toward_zero(failure) && passes_on_short_values(failure, tries)))) {
         return std::nullopt;
     }
     return Finding{"narrow_precision",
