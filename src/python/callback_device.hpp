@@ -27,6 +27,7 @@ Value value_from(const Json& json);
 
 /// Of null, a name, a file's path, a rule or a list of rules.
 Policy policy_from(const Json& policy);
+std::vector<Mode> modes_from(const Json& words);
 
 /// For CheckOptions: spells the `policy=` argument with more names in it.
 std::function<std::string(std::span<const std::string>)> policy_speller(const Json& policy);
