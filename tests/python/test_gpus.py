@@ -3,12 +3,12 @@
 import functools
 from types import SimpleNamespace
 
+import gradcheck
 import jax.numpy as jnp
 import numpy as np
+import paddle
 import pytest
 import torch
-
-import gradcheck
 from gradcheck import _frameworks
 
 ORACLES = {"op": {"op": "matmul"}, "reference": {"reference": torch.matmul}}
@@ -247,3 +247,37 @@ def test_a_tensor_on_a_gpu_gets_its_policy_unasked(monkeypatch):
     )
     assert check(policy="strict").status == "pass"
     assert check(policy={"tensor_cores": "none"}).status == "fail"
+
+
+def test_paddle_on_a_cpu_has_no_gpu_policy():
+    framework = _frameworks.load("paddle")
+    places = framework.place("cpu"), framework.place_of(paddle.ones([1]))
+    assert [framework.policy_of(place) for place in places] == [None, None]
+
+
+def attention_on_h100(q, k, v):
+    product = on_cores("h100")
+    scores = (
+        gradcheck.tensor_core_matmul(q, k.mT, gpu="h100") if q.itemsize == 2 else product(q, k.mT)
+    )
+    return product((scores * q.shape[-1] ** -0.5).softmax(-1).to(q.dtype), v)
+
+
+@pytest.mark.parametrize(("dtype", "order"), [(torch.half, 0), (torch.float, 1)])
+@pytest.mark.parametrize(
+    "how",
+    [{"op": "attention"}, {"reference": torch.nn.functional.scaled_dot_product_attention}],
+    ids=ORACLES,
+)
+def test_attention_on_tensor_cores_passes(how, dtype, order):
+    torch.manual_seed(0)
+    inputs = [
+        one.to(dtype)
+        for one in (
+            torch.randn(1, 1, 16, 32),
+            torch.randn(1, 1, 1024, 32),
+            torch.rand(1, 1, 1024, 32),
+        )
+    ]
+    result = gradcheck.check(attention_on_h100, inputs, order=order, policy=["h100", "tf32"], **how)
+    assert result.status == "pass", result

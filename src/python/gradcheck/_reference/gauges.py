@@ -50,7 +50,7 @@ def of_product(arrays: Arrays, run: Run, terms: int | None, axis: int | None) ->
 
     def gauge(operands: Sequence[Array], results: Sequence[Array]) -> Measures:
         signs = _on(arrays, run, lambda one: one / (abs(one) + 1e-300), operands)
-        halves = [None] * len(results)
+        halves: Sequence[Any] = [None] * len(results)
         if axis is not None and operands[0].shape[axis] >= _LONG_SUM:
             kept = arrays.ones_like(operands[0]).cumsum(axis) <= operands[0].shape[axis] / 2
             halves = run(operands[0] * kept, *operands[1:])
