@@ -9,6 +9,7 @@ import pytest
 import torch
 import triton
 import triton.language as tl
+from packaging.version import Version
 
 
 def by_rows(kernel, reduces=False, **options):
@@ -161,13 +162,17 @@ def test_the_diagnosis_names_the_load_that_lacks_other():
     assert check(reduction(summed), lambda x: x.sum(1)).ok
 
 
+@pytest.mark.skipif(
+    Version(triton.__version__) >= Version("3.9"), reason="it has no block pointers"
+)
 def test_a_block_pointer_without_padding_is_undefined_past_its_shape():
     @triton.jit
-    def kernel(X, Y, n):
-        block = tl.make_block_ptr(X, (n,), (1,), (0,), (32,), (0,))
-        tl.store(Y, tl.sum(tl.load(block, boundary_check=(0,))))
+    def kernel(X, Y, n, PADDING: tl.constexpr):
+        block = tl.advance(tl.make_block_ptr(X, (n,), (1,), (0,), (16,), (0,)), (16,))
+        tl.store(Y, tl.sum(tl.load(block, boundary_check=(0,), padding_option=PADDING)))
 
-    assert by_rows(kernel, reduces=True)(torch.ones(1, 20)).isnan()
+    assert by_rows(kernel, reduces=True, PADDING="")(torch.ones(1, 20)).isnan()
+    assert by_rows(kernel, reduces=True, PADDING="zero")(torch.ones(1, 20)) == 4
 
 
 def tuned(*blocks, **options):

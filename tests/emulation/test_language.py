@@ -63,11 +63,10 @@ class Pair(NamedTuple):
     factor: float
 
 
-def test_tuples_block_pointers_and_descriptors():
+def test_tuples_and_descriptors():
     @triton.jit
     def kernel(Out, pair, descriptor, unused=None):
-        block = tl.make_block_ptr(pair.source, (6,), (1,), (0,), (4,), (0,))
-        tail = tl.load(tl.advance(block, (4,)), boundary_check=(0,), padding_option="zero")
+        tail = tl.make_tensor_descriptor(pair.source, [6], [1], [4]).load([4])
         tl.store(Out + tl.arange(0, 4), tail * pair.factor + descriptor.load([4]))
 
     x = torch.arange(6.0)

@@ -8,7 +8,7 @@ from typing import Literal
 from .._native import Error
 from . import configurations
 
-TESTED_VERSIONS = ("3.6.0",)
+TESTED_VERSIONS = ("3.6.0", "3.7.1", "3.8.0", "3.9.0")
 #: By GPU, its compute capability.
 CAPABILITIES = {"v100": 70, "a100": 80, "ada": 89, "h100": 90, "b200": 100}
 
@@ -42,8 +42,7 @@ def emulate_triton(
         importlib.import_module("torch")
     except ModuleNotFoundError as error:
         raise Error(
-            f"emulate_triton needs Triton {TESTED_VERSIONS[-1]}, PyTorch and NumPy, and there is "
-            f"no module '{error.name}'"
+            f"emulate_triton needs Triton, PyTorch and NumPy, and there is no module '{error.name}'"
         ) from error
     try:
         from . import known_answers, language

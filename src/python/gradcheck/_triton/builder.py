@@ -170,6 +170,9 @@ class Builder(InterpreterBuilder):  # type: ignore[misc]
     def create_inline_asm(self, text: str, *_: Any) -> Any:
         raise NotImplementedError(f"inline assembly is not emulated: {' '.join(text.split())[:80]}")
 
+    def create_dot_scaled(self, *_: Any) -> Any:
+        raise NotImplementedError("tl.dot_scaled is not emulated")
+
     def create_dot(self, a: Handle, b: Handle, c: Handle, precision: Any, imprecise: int) -> Handle:
         dtypes = a.dtype.scalar.name, b.dtype.scalar.name
         product = Product(self.gpu, a.data, b.data, dtypes, precision.name.lower(), imprecise)
