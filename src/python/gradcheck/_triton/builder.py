@@ -216,12 +216,13 @@ class Builder(InterpreterBuilder):  # type: ignore[misc]
     def create_tensor_pointer_load(
         self, block: Any, checked_axes: Any, padding: Any, *_: Any
     ) -> Handle:
-        return self._padded_load(*block.materialize_pointers(checked_axes), padding)
+        return self._padded_load(block.materialize_pointers(checked_axes), padding)
 
     def create_descriptor_load(self, descriptor: Any, offsets: Any, *_: Any) -> Handle:
-        return self._padded_load(*descriptor.materialize_pointers(offsets), descriptor.padding)
+        return self._padded_load(descriptor.materialize_pointers(offsets), descriptor.padding)
 
-    def _padded_load(self, pointers: Handle, mask: Array, padding: Any) -> Handle:
+    def _padded_load(self, block: tuple[Handle, Array], padding: Any) -> Handle:
+        pointers, mask = block
         if padding is None:
             return self.create_masked_load(pointers, mask, None)
         value = np.nan if padding == ir.PADDING_OPTION.PAD_NAN else 0.0

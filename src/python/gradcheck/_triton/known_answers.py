@@ -28,7 +28,7 @@ def _answer(out, one):  # type: ignore[no-untyped-def]
     tl.store(out + 1, one.to(tl.bfloat16) + (2 * one).to(tl.bfloat16))
     tl.store(out + 2, (1e6 * one).to(tl.float8e5).to(tl.float32))
     for n in range(4):
-        tl.store(out + 3, n.to(tl.float32))
+        tl.store(out + 3, n.to(tl.float32))  # type: ignore[attr-defined]
     i = tl.arange(0, 16)
     tl.store(out + 4, tl.sum(i.to(tl.bfloat16)))
     tl.store(out + 5, libdevice.tanh(one))

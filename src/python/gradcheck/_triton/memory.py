@@ -76,7 +76,7 @@ class Memory:
         storage = tensor.untyped_storage()
         tag = len(self._regions) + 1 << _TAG_SHIFT
         start = tag + storage.data_ptr()
-        first = tag + tensor.data_ptr() if tensor.numel() else start + storage.nbytes()
+        first: int = tag + tensor.data_ptr() if tensor.numel() else start + storage.nbytes()
         self._regions.append(Region(name, first, start, start + storage.nbytes()))
         return first
 

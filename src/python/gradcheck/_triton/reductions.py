@@ -17,7 +17,7 @@ from .formats import Array
 Combine = Callable[[Sequence[Array], Sequence[Array]], list[Array]]
 
 #: Triton's own functions for floating operands, which are much quicker without the front end.
-_SHORTCUTS = {
+_SHORTCUTS: dict[Any, Callable[..., Array]] = {
     tl.standard._sum_combine.fn: np.add,
     tl.standard._elementwise_max.fn: poison.spread(np.fmax),
     tl.standard._elementwise_min.fn: poison.spread(np.fmin),
