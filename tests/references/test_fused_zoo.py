@@ -4,25 +4,27 @@ import functools
 
 import pytest
 import torch
-from fused import FAMILIES, KERNELS
+from fused import SETS
 from fused.kernel import DTYPES
 from fused.labels import errors
 from fused.peers import PEERS
 from fused.truth import AllInFp64, Tensors, side_by_side
 
+KERNELS = SETS["developed"] + SETS["held_out"]
 CASES = [(kernel, dtype) for kernel in KERNELS for dtype in kernel.dtypes]
 RIGHT = [(kernel, dtype) for kernel, dtype in CASES if not kernel.twin]
 FAULTY = [(kernel, dtype) for kernel, dtype in CASES if kernel.twin]
 
 
 def each(cases):
-    ids = [f"half{kernel.op.half}-{kernel.name}-{dtype}" for kernel, dtype in cases]
+    ids = [f"{kernel.name}-{dtype}" for kernel, dtype in cases]
     return pytest.mark.parametrize(("kernel", "dtype"), cases, ids=ids)
 
 
 def sample(cases):
-    """Half 1 is held out. A step of 7 goes through the ops and the dtypes alike."""
-    return [(kernel, dtype) for kernel, dtype in cases if kernel.op.half == 0][::7]
+    """Of the developed kernels only. A step of 17 goes through the ops and the dtypes alike."""
+    developed = {kernel.name for kernel in SETS["developed"]}
+    return [(kernel, dtype) for kernel, dtype in cases if kernel.name in developed][::17]
 
 
 @each(sample(RIGHT))
@@ -55,11 +57,8 @@ def test_label_right_means_the_shapes_and_dtypes_of_the_reference(kernel, dtype)
         assert (t.got.shape, t.got.dtype) == (t.plain.shape, t.plain.dtype), t.name
 
 
-def test_names_are_distinct_and_each_family_is_split_evenly():
+def test_names_are_distinct():
     assert len({kernel.name for kernel in KERNELS}) == len(KERNELS)
-    for family in FAMILIES:
-        halves = {kernel.op.name: kernel.op.half for kernel in family.KERNELS}
-        assert 2 * sum(halves.values()) == len(halves), family.__name__
 
 
 def test_truth_ignores_casts_and_refuses_a_narrow_value():

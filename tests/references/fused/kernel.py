@@ -5,7 +5,6 @@ Its keyword options pick a right variant; `fault` names the one place where it g
 
 import dataclasses
 import functools
-import zlib
 from collections.abc import Callable
 
 import gradcheck
@@ -34,11 +33,6 @@ class Op:
     attrs: dict = dataclasses.field(default_factory=dict)  # For the reference and every kernel.
     wrt: tuple | None = None  # Positions. The default is every floating input.
     order: int = 1
-
-    @property
-    def half(self):
-        """0 or 1. Tune the checker on one half, so that the other still measures it."""
-        return zlib.crc32(self.name.encode()) % 2
 
     def inputs(self, dtype, seed):
         generator = torch.Generator().manual_seed(seed)

@@ -1,6 +1,6 @@
 """Prints, as Markdown, what gradcheck and its peers say of the right and the faulty kernels.
 
-PYTHONPATH=build/python python tests/references/fused/measure.py --seeds 3
+PYTHONPATH=build/python python tests/references/fused/measure.py --set held_out --seeds 3
 """
 
 import argparse
@@ -11,7 +11,7 @@ from pathlib import Path
 
 sys.path[0] = str(Path(__file__).resolve().parents[1])
 
-from fused import KERNELS  # noqa: E402
+from fused import SETS  # noqa: E402
 from fused.kernel import DTYPES  # noqa: E402
 from fused.peers import PEERS  # noqa: E402
 from fused.truth import side_by_side  # noqa: E402
@@ -38,7 +38,7 @@ def arguments():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--seeds", type=int, default=1, help="draws of each kernel's data")
     parser.add_argument("--only", default="", metavar="PATTERN", help="a regex to find in names")
-    parser.add_argument("--half", type=int, choices=(0, 1), help="one half of the ops")
+    parser.add_argument("--set", choices=SETS, default="developed", help="default: %(default)s")
     parser.add_argument("--dtype", choices=DTYPES, help="one working dtype")
     parser.add_argument("--diagnoses", action="store_true", help="list the caught faults too")
     parser.add_argument("--peers-only", action="store_true", help="leave gradcheck out")
@@ -95,8 +95,8 @@ def print_list(outcome, verdicts):
 def main(options):
     checks = [
         (kernel, dtype, seed)
-        for kernel in KERNELS
-        if re.search(options.only, kernel.name) and options.half in (None, kernel.op.half)
+        for kernel in SETS[options.set]
+        if re.search(options.only, kernel.name)
         for dtype in kernel.dtypes
         if options.dtype in (None, dtype)
         for seed in range(options.seeds)
