@@ -1,7 +1,7 @@
 """Some of the entries of opinfo/, of varied kinds. scripts/evidence checks them all."""
 
 import pytest
-from opinfo.entries import ENTRIES, EXPLANATIONS, MUTANT, WANTED
+from opinfo.entries import ENTRIES, EXPLANATIONS, WANTED
 
 QUICK = """
     addcmul atan2 erfinv lgamma pow nn.functional.gelu
@@ -24,10 +24,10 @@ def test_entry_passes_and_its_mutant_fails(name, column):
 
 
 @pytest.mark.parametrize(
-    ("name", "why"), [("floor", "the gradient is zero"), ("polar", "complex or sparse")]
+    ("name", "why"), [("floor", "the gradient is zero"), ("sparse.sampled_addmm", "sparse")]
 )
 def test_what_cannot_be_checked_is_counted_apart(name, why):
-    assert ENTRIES[name].verdict(MUTANT).status == f"left out: {why}"
+    assert ENTRIES[name].verdict("fp32 mutant").status == f"left out: {why}"
 
 
 def test_explanations_name_checks_and_give_reasons():

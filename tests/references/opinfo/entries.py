@@ -11,12 +11,12 @@ from torch.testing._internal.opinfo.core import OpInfo
 
 from .samples import OutOfScope, representatives
 
-DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
-MUTANT = "fp32 mutant"
-WANTED = {"fp32": "pass", "bf16": "pass", MUTANT: "fail"}
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "complex64": torch.complex64}
+MUTANTS = ("fp32 mutant", "complex64 mutant")
+WANTED = dict.fromkeys(DTYPES, "pass") | dict.fromkeys(MUTANTS, "fail")
 LEFT_OUT = "left out"  # Begins the status of what no check can be made of.
 
-# {entry: {"fp32", "bf16" or "fp32 mutant": {"status": what it gets instead, "reason": why}}}
+# {entry: {a key of WANTED: {"status": what it gets instead, "reason": why}}}
 EXPLANATIONS = json.loads(Path(__file__).with_name("explanations.json").read_text())
 
 
@@ -42,7 +42,7 @@ class Entry:
             chosen = representatives(self.info, DTYPES[column.split()[0]], seed)
         except OutOfScope as obstacle:
             return Verdict(f"{LEFT_OUT}: {obstacle}")
-        if column != MUTANT:
+        if column not in MUTANTS:
             return Verdict.of(*(sample.check(seed) for sample, _ in chosen))
         sample, position = chosen[0]
         if position is None:

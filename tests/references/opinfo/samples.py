@@ -26,8 +26,13 @@ def tensors_in(value):
     return [leaf for leaf in pytree.tree_leaves(value) if isinstance(leaf, torch.Tensor)]
 
 
-def is_real_and_dense(tensor):
-    return tensor.layout == torch.strided and not tensor.is_complex() and not tensor.is_nested
+def is_dense(tensor):
+    return tensor.layout == torch.strided and not tensor.is_nested
+
+
+def normal_like(tensor, generator):
+    drawn = torch.complex64 if tensor.is_complex() else torch.float32
+    return torch.randn(tensor.shape, generator=generator, dtype=drawn).to(tensor.dtype)
 
 
 def is_opaque(value):
@@ -62,10 +67,10 @@ class Sample:
         inputs = [x.clone().requires_grad_(i in self.wrt) for i, x in enumerate(self.inputs)]
         outputs = self(*inputs)
         live = [y for y in outputs if y.requires_grad]
-        if not live or not all(map(is_real_and_dense, outputs)):
+        if not live or not all(map(is_dense, outputs)):
             return outputs, {}
         generator = torch.Generator().manual_seed(0)
-        upstream = [torch.randn(y.shape, generator=generator).to(y.dtype) for y in live]
+        upstream = [normal_like(y, generator) for y in live]
         leaves = [inputs[i] for i in self.wrt]
         found = torch.autograd.grad(live, leaves, upstream, allow_unused=True)
         return outputs, {i: g for i, g in zip(self.wrt, found, strict=True) if g is not None}
@@ -95,15 +100,15 @@ def share_nonzero(gradient):
 
 def try_out(sample):
     """Its rank among the samples, and the position whose gradient is least often zero, if any."""
-    if not all(map(is_real_and_dense, sample.inputs)):
-        raise OutOfScope("complex or sparse")
+    if not all(map(is_dense, sample.inputs)):
+        raise OutOfScope("sparse")
     if not sample.wrt:
         raise OutOfScope("nothing to differentiate")
     if sample.reads_storage:
         raise OutOfScope("reads beyond its input")
     outputs, gradients = sample.run()
-    if not all(map(is_real_and_dense, (*outputs, *gradients.values()))):
-        raise OutOfScope("complex or sparse")
+    if not all(map(is_dense, (*outputs, *gradients.values()))):
+        raise OutOfScope("sparse")
     if not gradients:
         raise OutOfScope("nothing to differentiate")
     if not sample.size or not any(y.numel() for y in outputs):
