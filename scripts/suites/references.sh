@@ -1,4 +1,4 @@
-summary='reference= on some kernels of Liger, fla, Pallas and OpInfo, and on fused kernels'
+summary='reference= on some kernels of Liger, fla, Pallas and OpInfo, on fused kernels and on real models'
 
 prepare() { install_kernel_libraries; }
 

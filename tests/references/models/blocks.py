@@ -6,7 +6,8 @@ from unittest import mock
 
 import gradcheck
 import torch
-from transformers import AutoModel, AutoTokenizer, LlamaConfig
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from transformers import AutoConfig, AutoModel, AutoTokenizer, LlamaConfig
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
 FACTOR = 1.01  # Of the gradient that is too large.
@@ -17,19 +18,24 @@ SENTENCES = [
 ]
 
 
-def llama(**how):
+def llama_config():
     sizes = {"hidden_size": 128, "intermediate_size": 344, "num_hidden_layers": 1}
-    config = LlamaConfig(vocab_size=500, num_attention_heads=4, num_key_value_heads=2, **sizes)
-    model = AutoModel.from_config(config, **how)
-    return model, model.layers[0], {"input_ids": torch.randint(500, (2, 48))}
+    return LlamaConfig(vocab_size=500, num_attention_heads=4, num_key_value_heads=2, **sizes)
 
 
-def distilgpt2(**how):
-    """From the third block on, the first token has features in the thousands."""
+def random_llama(**how):
+    return AutoModel.from_config(llama_config(), **how), {"input_ids": torch.randint(500, (2, 48))}
+
+
+def gpt2_config():
+    return AutoConfig.from_pretrained(GPT2)
+
+
+def pretrained_gpt2(**how):
     tokenizer = AutoTokenizer.from_pretrained(GPT2)
     tokenizer.pad_token = tokenizer.eos_token
-    model = AutoModel.from_pretrained(GPT2, **how)
-    return model, model.h[3], tokenizer(SENTENCES, padding=True, return_tensors="pt")
+    batch = tokenizer(SENTENCES, padding=True, return_tensors="pt")
+    return AutoModel.from_pretrained(GPT2, **how), batch
 
 
 def skew(layer, parameter):
@@ -50,28 +56,47 @@ def skew(layer, parameter):
 
 @dataclasses.dataclass(frozen=True)
 class Block:
-    build: Callable  # The model, the block within it, and a batch.
+    name: str
+    config: Callable
+    build: Callable  # The model and a batch.
+    path: str  # Of the block in the model.
 
     @property
-    def name(self):
-        return self.build.__name__
+    def parameters(self):
+        """Their names. This runs no kernel, so a process may still fork after it."""
+        with torch.device("meta"):
+            model = AutoModel.from_config(self.config())
+        return [name for name, _ in model.get_submodule(self.path).named_parameters()]
 
     def called(self, attention, dtype, seed=0):
         """The block, and the positional and keyword arguments that it gets."""
         torch.manual_seed(seed)
-        model, layer, batch = self.build(attn_implementation=attention, dtype=DTYPES[dtype])
-        calls = []
+        model, batch = self.build(attn_implementation=attention, dtype=DTYPES[dtype])
+        layer, calls = model.get_submodule(self.path), []
         hook = layer.register_forward_pre_hook(lambda _, *it: calls.append(it), with_kwargs=True)
         with hook, torch.no_grad():
             model.eval()(**batch, use_cache=False)
         return layer, *calls[0]
 
-    def check(self, dtype, seed=0, skewed=None, **how):
+    def check(self, dtype, seed=0, *, flash=False, skewed=None):
+        """SDPA has no fused kernel for a mask's gradient, so `flash` leaves that out."""
         kernel, _, _ = self.called("sdpa", dtype, seed)
         reference, inputs, kwargs = self.called("eager", dtype, seed)
         if skewed:
             skew(kernel, skewed)
-        return gradcheck.check(kernel, inputs, kwargs=kwargs, reference=reference, seed=seed, **how)
+        how = {"kwargs": kwargs, "reference": reference, "seed": seed}
+        if not flash:
+            return gradcheck.check(kernel, inputs, **how)
+        wrt = ["hidden_states", *dict(kernel.named_children())]
+        with sdpa_kernel(SDPBackend.FLASH_ATTENTION):
+            return gradcheck.check(kernel, inputs, wrt=wrt, **how)
 
 
-BLOCKS = {block.name: block for block in map(Block, (llama, distilgpt2))}
+def not_passing(result):
+    return [tensor.name for tensor in result.tensors if tensor.status != "pass"]
+
+
+LLAMA = Block("llama", llama_config, random_llama, "layers.0")
+# By the fourth block, the first token has features in the thousands.
+DISTILGPT2 = Block("distilgpt2", gpt2_config, pretrained_gpt2, "h.3")
+BLOCKS = LLAMA, DISTILGPT2
