@@ -42,6 +42,7 @@ def arguments():
     parser.add_argument("--dtype", choices=DTYPES, help="one working dtype")
     parser.add_argument("--diagnoses", action="store_true", help="list the caught faults too")
     parser.add_argument("--peers-only", action="store_true", help="leave gradcheck out")
+    parser.add_argument("--verbose", action="store_true", help="print each check as it ends")
     return parser.parse_args()
 
 
@@ -56,7 +57,7 @@ def ask_gradcheck(kernel, dtype, seed):
     return result.status, "; ".join(filter(None, texts))
 
 
-def measure(checks, with_gradcheck):
+def measure(checks, with_gradcheck, verbose):
     """For each method, its verdict on each check."""
     found = {method: [] for method in (["gradcheck"] if with_gradcheck else []) + list(PEERS)}
     for kernel, dtype, seed in checks:
@@ -67,6 +68,9 @@ def measure(checks, with_gradcheck):
         for method, accepts in PEERS.items():
             status = "pass" if all(map(accepts, tensors)) else "fail"
             found[method].append(Verdict(case, faulty, status))
+        if verbose:
+            outcomes = (f"{method} {verdicts[-1].outcome}" for method, verdicts in found.items())
+            print(f"{case}:", ", ".join(outcomes), flush=True)
     return found
 
 
@@ -103,7 +107,7 @@ def main(options):
     ]
     if not checks:
         sys.exit("No kernel fits these options.")
-    found = measure(checks, with_gradcheck=not options.peers_only)
+    found = measure(checks, with_gradcheck=not options.peers_only, verbose=options.verbose)
     print_table(found)
     for outcome in ["missed", "false alarms", "inconclusive"] + ["caught"] * options.diagnoses:
         print_list(outcome, found.get("gradcheck", []))
