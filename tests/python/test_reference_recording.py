@@ -69,6 +69,17 @@ def test_torch_is_followed_to_second_order(name):
     assert [result[one].status for one in ("y", "grad.x", "jvp.y")] == ["fail"] * 3
 
 
+@pytest.mark.parametrize(("sign", "status"), [(1, "pass"), (-1, "fail")])
+def test_an_operator_may_return_a_lazy_conjugate(sign, status):
+    def kernel(x, y):
+        total = (x * y).sum()
+        return torch.complex(total.real, -sign * total.imag)
+
+    inputs = tuple(torch.randn(2, 5, dtype=torch.complex64))
+    result = gradcheck.check(kernel, inputs, reference=lambda x, y: torch.vdot(x, y.conj()))
+    assert result["y"].status == status
+
+
 def test_fp64_is_held_to_fp64():
     def plain(x):
         return (x * torch.tensor(0.1) + torch.arange(8) / 3).softmax(-1)

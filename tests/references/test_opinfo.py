@@ -12,6 +12,7 @@ QUICK = """
     nn.functional.conv2d nn.functional.max_pool1d nn.functional.interpolate.bilinear
     nn.functional.layer_norm nn.functional.batch_norm nn.functional.embedding
     nn.functional.cross_entropy nn.functional.dropout nn.functional.scaled_dot_product_attention
+    _batch_norm_with_update polar vdot
 """.split()
 
 

@@ -59,7 +59,7 @@ def of_weighted_sum(arrays: Arrays, run: Run) -> Gauge:
 
 def of_running_product(terms: int) -> Gauge:
     """Each factor rounds the whole value once, as if a sum's terms had squares of 2/3 of it."""
-    return lambda _, results: [(_square(results[0]) * (2 / 3), float(terms))]
+    return lambda _, results: [(_square(abs(results[0])) * (2 / 3), float(terms))]
 
 
 def _real_errors(

@@ -28,7 +28,7 @@ _FUSED = """
     soft_margin_loss_backward binary_cross_entropy binary_cross_entropy_backward
     binary_cross_entropy_with_logits nll_loss_forward nll_loss_backward nll_loss2d_forward
     nll_loss2d_backward native_dropout_backward xlogy nan_to_num frac _weight_norm_interface
-    _euclidean_dist linalg_cross
+    _euclidean_dist linalg_cross batch_norm_backward
     """.split()
 
 

@@ -85,7 +85,12 @@ def classify(
         operation = "choice"
     elif name == "pow" and isinstance(args[1], (int, float)) and args[1] in (0, 1, 2, 0.5, -1):
         operation = "arithmetic"
-    if is_complex and (operation not in ("move", "add") or name == "abs"):
+    is_running_product = name in ("prod", "cumprod")
+    if (
+        is_complex
+        and not is_running_product
+        and (operation not in ("move", "add") or name == "abs")
+    ):
         operation = "opaque"
     elif name in _WEIGHTED_SUMS:
         return "accumulating", gauges.of_weighted_sum(ARRAYS, run_in("fp64"))
@@ -102,8 +107,9 @@ def classify(
         terms = operands[0].shape[-1]
     elif name == "cumprod":
         terms = operands[0].shape[args[1]] if operands[0].ndim else 1
-    if name in ("prod", "cumprod"):
-        return operation, gauges.of_running_product(terms or 1)
+    if is_running_product:
+        # Each part of a complex product takes three roundings.
+        return operation, gauges.of_running_product((terms or 1) * (3 if is_complex else 1))
     return operation, gauges.of_sum(ARRAYS, run_in("fp64"), terms, name == "mean")
 
 

@@ -21,7 +21,7 @@ from .torch_arrays import ARRAYS, Place, in_dtype, name_of
 from .torch_escapes import Escapes
 from .torch_formulas import formulas
 from .torch_operations import tensors_in
-from .torch_storages import Storages
+from .torch_storages import Storages, as_stored
 from .trace import Branch, Gauge, Lost, Read, Run, Step, Trace
 
 aten = torch.ops.aten
@@ -132,7 +132,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
             (name_of(one.dtype), place.capacity, place)
             for one, place in zip(results, places, strict=True)
         ]
-        step = self.trace.add(operation, name, run, reads, described, gauge)
+        step = self.trace.add(operation, name, as_stored(run, results), reads, described, gauge)
         for tensor, value, place in zip(results, step.results, places, strict=True):
             self.storages.hold(tensor, value, place)
         return step

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.multiprocessing.reductions import StorageWeakRef
 
 from .torch_arrays import Place, in_dtype, name_of, storage_of
-from .trace import Array, Lost, Read, Trace
+from .trace import Array, Lost, Read, Run, Trace
 
 
 class _Held(NamedTuple):
@@ -38,6 +38,17 @@ def _view(place: Place, held: torch.dtype, tensor: Tensor) -> Callable[[Array], 
         return torch._neg_view(array) if negative else array.conj() if conjugate else array
 
     return view
+
+
+def as_stored(run: Run, results: Sequence[Tensor]) -> Run:
+    """An operator may return a lazy conjugate, as `vdot` does. Its storage holds the other sign."""
+    lazy = [one.is_conj() for one in results]
+    if not any(lazy):
+        return run
+    return lambda *operands: [
+        one.conj() if conjugate else one
+        for one, conjugate in zip(run(*operands), lazy, strict=True)
+    ]
 
 
 def _writer(view: Callable[[Array], Array] | None) -> Callable[[Array, Array], list[Array]]:
