@@ -1,4 +1,4 @@
-summary='the emulation of Triton, and reference= on Liger, fla, Pallas, OpInfo and fused kernels'
+summary='the emulation of Triton, and reference= on Liger, fla, Pallas, OpInfo, fused kernels and models'
 
 prepare() { install_kernel_libraries; }
 

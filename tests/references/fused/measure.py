@@ -1,6 +1,6 @@
 """Prints, as Markdown, what gradcheck and its peers say of the right and the faulty kernels.
 
-PYTHONPATH=build/python python tests/references/fused/measure.py --seeds 3
+PYTHONPATH=build/python python tests/references/fused/measure.py --set held_out --seeds 3
 """
 
 import argparse
@@ -11,7 +11,7 @@ from pathlib import Path
 
 sys.path[0] = str(Path(__file__).resolve().parents[1])
 
-from fused import KERNELS  # noqa: E402
+from fused import SETS  # noqa: E402
 from fused.kernel import DTYPES  # noqa: E402
 from fused.peers import PEERS  # noqa: E402
 from fused.truth import side_by_side  # noqa: E402
@@ -38,10 +38,11 @@ def arguments():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--seeds", type=int, default=1, help="draws of each kernel's data")
     parser.add_argument("--only", default="", metavar="PATTERN", help="a regex to find in names")
-    parser.add_argument("--half", type=int, choices=(0, 1), help="one half of the ops")
+    parser.add_argument("--set", choices=SETS, default="developed", help="default: %(default)s")
     parser.add_argument("--dtype", choices=DTYPES, help="one working dtype")
     parser.add_argument("--diagnoses", action="store_true", help="list the caught faults too")
     parser.add_argument("--peers-only", action="store_true", help="leave gradcheck out")
+    parser.add_argument("--verbose", action="store_true", help="print each check as it ends")
     return parser.parse_args()
 
 
@@ -56,7 +57,7 @@ def ask_gradcheck(kernel, dtype, seed):
     return result.status, "; ".join(filter(None, texts))
 
 
-def measure(checks, with_gradcheck):
+def measure(checks, with_gradcheck, verbose):
     """For each method, its verdict on each check."""
     found = {method: [] for method in (["gradcheck"] if with_gradcheck else []) + list(PEERS)}
     for kernel, dtype, seed in checks:
@@ -67,6 +68,9 @@ def measure(checks, with_gradcheck):
         for method, accepts in PEERS.items():
             status = "pass" if all(map(accepts, tensors)) else "fail"
             found[method].append(Verdict(case, faulty, status))
+        if verbose:
+            outcomes = (f"{method} {verdicts[-1].outcome}" for method, verdicts in found.items())
+            print(f"{case}:", ", ".join(outcomes), flush=True)
     return found
 
 
@@ -95,15 +99,15 @@ def print_list(outcome, verdicts):
 def main(options):
     checks = [
         (kernel, dtype, seed)
-        for kernel in KERNELS
-        if re.search(options.only, kernel.name) and options.half in (None, kernel.op.half)
+        for kernel in SETS[options.set]
+        if re.search(options.only, kernel.name)
         for dtype in kernel.dtypes
         if options.dtype in (None, dtype)
         for seed in range(options.seeds)
     ]
     if not checks:
         sys.exit("No kernel fits these options.")
-    found = measure(checks, with_gradcheck=not options.peers_only)
+    found = measure(checks, with_gradcheck=not options.peers_only, verbose=options.verbose)
     print_table(found)
     for outcome in ["missed", "false alarms", "inconclusive"] + ["caught"] * options.diagnoses:
         print_list(outcome, found.get("gradcheck", []))
