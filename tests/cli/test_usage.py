@@ -1,4 +1,7 @@
 import re
+import subprocess
+
+import pytest
 
 
 def test_version(gradcheck):
