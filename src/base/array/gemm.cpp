@@ -10,11 +10,11 @@ namespace {
 
 template <class T> void dispatch(const Gemm<T>& gemm) {
 #ifdef __x86_64__
-    if (has_avx512()) {
+    if (widest_vectors() == Vectors::avx512) {
         avx512::multiply_add(gemm);
         return;
     }
-    if (has_avx2()) {
+    if (widest_vectors() == Vectors::avx2) {
         avx2::multiply_add(gemm);
         return;
     }

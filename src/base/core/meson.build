@@ -10,6 +10,7 @@ sources += files(
   'read_file.cpp',
   'result.cpp',
   'signature.cpp',
+  'simd.cpp',
   'text.cpp',
   'utf8.cpp',
   'value.cpp',

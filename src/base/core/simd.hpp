@@ -2,22 +2,19 @@
 
 #include "base/core/parallel.hpp"
 
+#include <cstdint>
+
 // Vector code is chosen at run time, so one binary runs on any x86-64. Contraction is off, so both
 // versions of a loop give the same bits.
 
 namespace gradcheck {
 
+enum class Vectors : std::uint8_t { plain, avx2, avx512 };
+
+/// The widest that this processor has, or the narrower ones that GRADCHECK_VECTORS names.
+Vectors widest_vectors();
+
 #ifdef __x86_64__
-inline bool has_avx2() {
-    static const bool has = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-    return has;
-}
-
-inline bool has_avx512() {
-    static const bool has = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq");
-    return has;
-}
-
 template <class Body>
 [[gnu::target("avx2,fma"), gnu::flatten]] void run_with_avx2(const Body& body) {
     body();
@@ -27,7 +24,7 @@ template <class Body>
 /// Runs `body`, compiled for the widest vectors that this processor has.
 template <class Body> void vectorized(const Body& body) {
 #ifdef __x86_64__
-    if (has_avx2()) {
+    if (widest_vectors() >= Vectors::avx2) {
         run_with_avx2(body);
         return;
     }
