@@ -32,6 +32,15 @@ def convolution(case, x, w, bias=None):
     return y.movedim(1, -1) if channels_last else y
 
 
+def delta_rule(_, q, k, v, gate, beta):
+    state, outputs = q.new_zeros(k.shape[-1], v.shape[-1]), []
+    for t in range(len(q)):
+        state = state * gate[t].exp()
+        state = state + torch.outer(k[t], beta[t] * (v[t] - k[t] @ state))
+        outputs.append(q[t] @ state)
+    return torch.stack(outputs)
+
+
 FUNCTIONS = {
     "conv2d": convolution,
     "conv3d": convolution,
@@ -41,6 +50,8 @@ FUNCTIONS = {
     "layer_norm": lambda _, x, weight, bias: F.layer_norm(x, x.shape[-1:], weight, bias),
     "attention": lambda _, q, k, v: F.scaled_dot_product_attention(q, k, v, is_causal=True),
     "cross_entropy": lambda _, logits, target: F.cross_entropy(logits, target),
+    "cumprod": lambda _, x: x.cumprod(0),
+    "delta_rule": delta_rule,
 }
 
 
@@ -53,34 +64,27 @@ def draw(case, dtype):
             return empty.normal_(*spec["normal"])
         return empty.uniform_(*spec.get("uniform", [-1, 1]))
 
-    return {name: tensor(spec) for name, spec in case["inputs"].items()}
+    return [tensor(spec) for spec in case["inputs"].values()]
 
 
 def element_by_element(cases, fast):
     """Seconds for gradcheck and gradgradcheck in fp64."""
     start = time.perf_counter()
     for case in cases:
-        inputs = [tensor.requires_grad_() for tensor in draw(case, torch.float64).values()]
+        inputs = [tensor.requires_grad_() for tensor in draw(case, torch.float64)]
         for check in (torch.autograd.gradcheck, torch.autograd.gradgradcheck):
             check(lambda *args, case=case: convolution(case, *args), inputs, fast_mode=fast)
     return time.perf_counter() - start
 
 
-def rerun_in_fp64(case):
-    """Seconds to draw data, run forward and backward in fp32 and in fp64, and compare."""
-    start = time.perf_counter()
-    data, upstream, runs = draw(case, torch.float32), None, []
+def rerun_in_fp64(function, data):
+    """The recipe: forward and backward in fp32 and again in fp64, and `assert_close`."""
+    upstream, runs = None, []
     for dtype in (torch.float32, torch.float64):
-        inputs = {
-            name: tensor.detach().to(dtype).requires_grad_()
-            if tensor.is_floating_point()
-            else tensor
-            for name, tensor in data.items()
-        }
-        y = FUNCTIONS[case["op"]](case, **inputs)
+        inputs = [x.detach().to(dtype).requires_grad_() if x.is_floating_point() else x for x in data]
+        y = function(*inputs)
         upstream = torch.empty_like(y).uniform_(-1, 1) if upstream is None else upstream
-        leaves = [tensor for tensor in inputs.values() if tensor.requires_grad]
+        leaves = [tensor for tensor in inputs if tensor.requires_grad]
         runs.append([y.detach(), *torch.autograd.grad(y, leaves, upstream.to(dtype))])
     for got, want in zip(*runs, strict=True):
         torch.testing.assert_close(got.double(), want, rtol=1e-3, atol=1e-2)
-    return time.perf_counter() - start

@@ -1,46 +1,23 @@
 """Times gradcheck beside PyTorch, and prints the tables of docs/speed.md.
 
-    python3 tests/bench/speed.py [small] [layers] [precision] [scale] [cores]
+    PYTHONPATH=build/python python3 tests/bench/speed.py [PART...]
 
-It needs PyTorch, a built tree and an idle machine. Our times are those of the whole process;
-PyTorch's leave out its start and a first run. Each ratio is the median over alternating runs.
+It needs PyTorch, a built tree and an idle machine. The programs take turns, and every run is the
+first of its process. A ratio is the median over the turns.
 """
 
 import argparse
 import json
 import math
-import os
 import statistics
 import subprocess
 import tempfile
-import time
 from pathlib import Path
 
 import peers
-
-ROOT = Path(__file__).resolve().parents[2]
-LAYERS = json.loads((ROOT / "tests/data/layers.json").read_text())["cases"]
-PROGRAM = ROOT / "build/gradcheck"
-IDLE_SECONDS = 10
-# After their last task, PyTorch's OpenMP threads spin for 0.2 s on the cores that we need next.
-SPIN_SECONDS = 0.25
-
-
-def ours(*arguments, cores=None):
-    """Seconds and peak megabytes of one passing run."""
-    pin = ["taskset", "-c", ",".join(map(str, cores))] if cores else []
-    # GNU time starts the program afresh, so that this process's memory is not counted.
-    command = [*pin, "/usr/bin/time", "-f", "%M", PROGRAM, "run", *arguments]
-    start = time.perf_counter()
-    run = subprocess.run(command, check=True, capture_output=True, text=True)
-    return time.perf_counter() - start, int(run.stderr.split()[-1]) / 1000
-
-
-def our_layer(case, dtype, order=1, cores=None, flags=()):
-    with tempfile.NamedTemporaryFile("w", suffix=".json") as spec:
-        json.dump({"name": "layers", "cases": [{**case, "dtypes": [dtype], "order": order}]}, spec)
-        spec.flush()
-        return ours(spec.name, *flags, cores=cores)
+import runs
+import torch._dynamo  # noqa: F401  PyTorch's dispatch modes import it, which each child would repeat.
+from cases import LARGE, LAYERS, LOOPS, ROOT, with_batch
 
 
 def table(header, rows):
@@ -49,147 +26,100 @@ def table(header, rows):
     print()
 
 
-def warm(run):
-    """The second of two runs, once the other program has left the cores."""
-    time.sleep(SPIN_SECONDS)
-    run()
-    return run()
-
-
-def medians(repeats, first, second):
-    """Of each time, and of their ratio. Single ratios scatter widely on a shared host."""
-    pairs = [(warm(first), warm(second)) for _ in range(3 * repeats)]
-    columns = [*zip(*pairs, strict=True), [a / b for a, b in pairs]]
-    return [statistics.median(column) for column in columns]
-
-
-def small(repeats):
-    rows = []
-    for name in ("conv.json", "depthwise_conv2d.json"):
-        arguments = [ROOT / "specs/required" / name, "--dtype", "fp64"]
-        report = subprocess.check_output(
-            [PROGRAM, "run", *arguments, "--json", "-"], stderr=subprocess.DEVNULL
-        )
-        cases = [result["spec"] for result in json.loads(report)["results"]]
-        peers.element_by_element(cases, fast=True)
-        mine, fast, _ = medians(
-            repeats,
-            lambda a=arguments: ours(*a)[0],
-            lambda c=cases: peers.element_by_element(c, fast=True),
-        )
-        slow = peers.element_by_element(cases, fast=False)
-        rows.append(
-            [f"`{name}`", f"{mine:.2f} s", f"{slow:.1f} s", f"{slow / mine:.0f}x", f"{fast:.2f} s"]
-        )
-    table(["cases", "gradcheck", "PyTorch, default mode", "faster by", "PyTorch, fast mode"], rows)
-
-
-def layers(repeats):
-    rows, ratios = [], []
-    for case in LAYERS:
-        peers.rerun_in_fp64(case)
-        mine, theirs, ratio = medians(
-            repeats, lambda c=case: our_layer(c, "fp32")[0], lambda c=case: peers.rerun_in_fp64(c)
-        )
-        *_, bf16 = medians(
-            repeats,
-            lambda c=case: our_layer(c, "bf16")[0],
-            lambda c=case: our_layer(c, "fp32")[0],
-        )
-        ratios.append(ratio)
-        rows.append(
-            [case["name"], f"{mine:.2f} s", f"{theirs:.2f} s", f"{ratio:.1f}", f"{bf16:.2f}"]
-        )
-    rows.append(["geometric mean", "", "", f"{statistics.geometric_mean(ratios):.1f}", ""])
-    table(["layer", "gradcheck, fp32", "PyTorch's recipe", "ratio", "bf16 over fp32"], rows)
-
-
-def precision(_repeats):
-    settings = [("fp32", 2), ("fp64", 1), ("fp64", 2)]
-    rows = [
-        [case["name"], *(f"{our_layer(case, *s)[0]:.1f} s" for s in settings)] for case in LAYERS
+def beside_the_recipe(case, turns, *programs):
+    """The recipe's median seconds; then each program's, with its ratio to the recipe."""
+    times = [[run(case).seconds for run in (runs.recipe, *programs)] for _ in range(turns)]
+    return statistics.median(turn[0] for turn in times), [
+        (statistics.median(t[i] for t in times), statistics.median(t[i] / t[0] for t in times))
+        for i in range(1, len(programs) + 1)
     ]
-    table(["layer", *(f"{dtype}, order {order}" for dtype, order in settings)], rows)
 
 
-def elements_of(case):
-    """Of the inputs and the judged results, and of attention's scores."""
-    with tempfile.NamedTemporaryFile(suffix=".json") as report:
-        our_layer(case, "fp32", flags=["--json", report.name])
-        tensors = json.loads(Path(report.name).read_text())["results"][0]["tensors"]
-    shapes = [spec["shape"] for spec in case["inputs"].values()]
-    if case["op"] == "attention":
-        shapes.append([*shapes[0][:3], shapes[1][2]])
-    return sum(map(math.prod, shapes)) + sum(tensor["elements"] for tensor in tensors)
+def timing_row(case, recipe, ours):
+    cells = [cell for seconds, ratio in ours for cell in (f"{seconds:.2f} s", f"{ratio:.1f}")]
+    return [case["name"], f"{recipe:.3f} s", *cells]
 
 
-def ten_times_the_batch(case):
-    inputs = {
-        name: spec
-        if name in ("w", "weight", "bias")
-        else {**spec, "shape": [10 * spec["shape"][0], *spec["shape"][1:]]}
-        for name, spec in case["inputs"].items()
-    }
-    return {**case, "inputs": inputs}
+def layers(turns):
+    timings = [beside_the_recipe(c, turns, runs.catalogue, runs.reference) for c in LAYERS]
+    rows = [timing_row(case, *timing) for case, timing in zip(LAYERS, timings, strict=True)]
+    run, reference = (statistics.geometric_mean(t[1][i][1] for t in timings) for i in (0, 1))
+    rows.append(["geometric mean", "", "", f"{run:.1f}", "", f"{reference:.1f}"])
+    table(["layer", "recipe", "`gradcheck run`", "ratio", "`reference=`", "ratio"], rows)
 
 
-def from_idle_and_again(case):
-    """Seconds after a pause, seconds straight after that run, and peak megabytes.
-
-    A virtual machine may hand idle memory back to its host, and then pays to touch it again.
-    """
-    time.sleep(IDLE_SECONDS)
-    first, _ = our_layer(case, "fp32")
-    return first, *our_layer(case, "fp32")
+def loops(turns):
+    rows = [timing_row(case, *beside_the_recipe(case, turns, runs.reference)) for case in LOOPS]
+    table(["function", "recipe", "`reference=`", "ratio"], rows)
 
 
-def scale(repeats):
+def memory(_turns):
+    rows = []
+    for case in LARGE:
+        with tempfile.NamedTemporaryFile(suffix=".json") as report:
+            cost = runs.catalogue(case, "bf16", ["--json", report.name])
+            tensors = json.loads(Path(report.name).read_text())["results"][0]["tensors"]
+        inputs = sum(math.prod(spec["shape"]) for spec in case["inputs"].values())
+        # The upstream gradient is an input of the backward pass.
+        results = sum(t["elements"] * (1 if t["name"].startswith("grad.") else 2) for t in tensors)
+        megabytes = 2 * (inputs + results) / 1e6
+        peak = [f"{cost.megabytes:.0f} MB", f"{cost.megabytes / megabytes:.1f}"]
+        rows.append([case["name"], f"{megabytes:.0f} MB", *peak, f"{cost.seconds:.1f} s"])
+    table(["op, in bf16", "its tensors", "peak memory", "ratio", "time"], rows)
+
+
+def scale(_turns):
+    def growth(run, case, least):
+        small, large = run(with_batch(case, least)), run(with_batch(case, 10 * least))
+        return [f"{b / a:.1f}" for a, b in zip(small, large, strict=True)]
+
     rows = []
     for case in LAYERS:
-        runs = [
-            (from_idle_and_again(case), from_idle_and_again(ten_times_the_batch(case)))
-            for _ in range(repeats)
-        ]
-        first, again, memory = (
-            statistics.median(larger[i] / plain[i] for plain, larger in runs) for i in range(3)
-        )
-        idle, _, peak = map(statistics.median, zip(*(plain for plain, _ in runs), strict=True))
-        rows.append(
-            [
-                case["name"],
-                f"{peak:.0f} MB",
-                f"{peak * 1e6 / elements_of(case):.0f}",
-                f"{idle:.2f} s",
-                *(f"{ratio:.1f}x" for ratio in (memory, first, again)),
-            ]
-        )
-    at_ten = ["10x: memory", "10x: time from idle", "10x: time, run again"]
-    table(["layer", "peak memory", "bytes an element", "time from idle", *at_ten], rows)
+        batch = next(iter(case["inputs"].values()))["shape"][0]
+        quarter = max(1, batch // 4) / batch
+        grown = [*growth(runs.catalogue, case, 1), *growth(runs.reference, case, quarter)]
+        rows.append([case["name"], *grown])
+    rows.append([LOOPS[0]["name"], "", "", *growth(runs.reference, LOOPS[0], 1)])
+    table(["ten times the work", "`run`: time", "memory", "`reference=`: time", "memory"], rows)
 
 
-def cores(repeats):
-    two = sorted(os.sched_getaffinity(0))[:2]
-    runs = {
-        f"`{folder}`": lambda on, folder=folder: ours(ROOT / folder, cores=on)[0]
-        for folder in ("specs/required", "specs/ops")
-    }
-    for case in LAYERS:
-        runs[case["name"]] = lambda on, c=case: our_layer(c, "fp32", cores=on)[0]
-    rows = []
-    for name, run in runs.items():
-        ratios = [run([two[i % 2]]) / run(two) for i in range(5 * repeats)]
-        low, median, high = statistics.quantiles(ratios)
-        rows.append([name, f"{median:.2f}x", f"{low:.2f} to {high:.2f}"])
-    table(["run", "two cores over one", "quartiles"], rows)
+def reports(_turns):
+    case = {"name": "many", "op": "tanh", "dtypes": ["fp32"], "order": 1}
+    cases = [{**case, "name": f"c{i}", "inputs": {"x": {"shape": [4, 8]}}} for i in range(100_000)]
+    with tempfile.TemporaryDirectory() as folder:
+        spec, report, page = (Path(folder, name) for name in ("spec.json", "r.json", "r.html"))
+        spec.write_text(json.dumps({"cases": cases}))
+        costs = {
+            "`run --json --html`": runs.command("run", spec, "--json", report, "--html", page),
+            "`compare`": runs.command("compare", report, report),
+        }
+        sizes = [f"{page.stat().st_size / 1e6:.1f} MB", ""]
+    rows = [
+        [name, f"{cost.seconds:.1f} s", f"{cost.megabytes:.0f} MB", size]
+        for (name, cost), size in zip(costs.items(), sizes, strict=True)
+    ]
+    table(["100,000 cases", "time", "peak memory", "HTML"], rows)
+
+
+def small(_turns):
+    arguments = ["run", ROOT / "specs/required/conv.json", "--dtype", "fp64"]
+    report = subprocess.check_output(
+        [runs.PROGRAM, *arguments, "--json", "-"], stderr=subprocess.DEVNULL
+    )
+    cases = [result["spec"] for result in json.loads(report)["results"]]
+    ours = runs.command(*arguments).seconds
+    slow, fast = (runs.forked(peers.element_by_element, cases, mode) for mode in (False, True))
+    cells = [f"{ours:.2f} s", *(f"{s:.2f} s ({s / ours:.0f} times)" for s in (slow, fast))]
+    table(["`gradcheck run`", "PyTorch, default mode", "PyTorch, fast mode"], [cells])
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (small, layers, precision, scale, cores)}
+    parts = {part.__name__: part for part in (layers, loops, memory, scale, reports, small)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("parts", nargs="*", help="all by default")
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("parts", nargs="*", help=f"of {', '.join(parts)}; all by default")
+    parser.add_argument("--turns", type=int, default=3)
     options = parser.parse_args()
     for name in options.parts or parts:
-        parts[name](options.repeats)
+        parts[name](options.turns)
