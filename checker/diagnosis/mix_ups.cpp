@@ -110,8 +110,8 @@ std::map<Index, double> terms_of(const Failure& failure, Experiments& tries, Set
         const auto slopes =
             tries.truth(slot, setup, tries.precision(failure.slot), tries.scene.run);
         std::map<Index, double> own;
-        for (Index i = 0; slopes && i < std::ssize(slopes->bounds.value); ++i) {
-            if (const double term = slopes->bounds.value[i] * weights[slot.operand].at(i);
+        for (Index i = 0; slopes && i < std::ssize(slopes->bounds->value); ++i) {
+            if (const double term = slopes->bounds->value[i] * weights[slot.operand].at(i);
                 term != 0) {
                 own[i] = term;
             }

@@ -139,7 +139,7 @@ bool is_no_rounding(const Failure& failure, Experiments& tries) {
     for (Index i = 0; truth && i < std::ssize(failure.got); ++i) {
         const double error = failure.got[i] - failure.want[i];
         const double change =
-            run->frame[failure.slot].at(i) - entry(truth->bounds.value, i) - error;
+            run->frame[failure.slot].at(i) - entry(truth->bounds->value, i) - error;
         squares += std::isfinite(change) ? error * error : 0;
         changes += std::isfinite(change) ? change * change : 0;
     }

@@ -151,7 +151,7 @@ class SignRun {
         }
         const std::vector<double> values = want.values();
         for (const Evidence& it :
-             element_rule({slot, {.tolerance = Tolerance{}}, {.value = values}}, got)) {
+             element_rule({slot, {.tolerance = Tolerance{}}, Bounds{.value = values}}, got)) {
             found_.push_back(
                 {.kind = it.kind,
                  .tensor = slot.name,

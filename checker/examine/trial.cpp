@@ -68,7 +68,7 @@ Trial::Trial(const Trial& other, const Call& call, Data data)
 Trial Trial::varied(const Call& call, Data data) const { return {*this, call, std::move(data)}; }
 
 Sums Trial::sums_of(const Acceptable& tensor, DType working) const {
-    const Lineage& lineage = tensor.lineage;
+    const Lineage& lineage = tensor.bounds.lineage();
     const bool repetitive = lineage.fewest_sums > 0 && !data_.independent.at(tensor.slot.order) &&
                             std::ranges::any_of(tensors_read(data_.frame, 2), has_few_values);
     return {lineage.longest_sum, repetitive ? 0 : lineage.fewest_sums,

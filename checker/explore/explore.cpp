@@ -82,7 +82,7 @@ bool has_finite_outputs(const Case& spec, const Call& call) {
     }
     const Evaluation outputs({call, draw_data(spec, call, 0), sample_draws(call, 0)}, 0, {});
     return std::ranges::all_of(outputs.run(), [](const Acceptable& output) {
-        return std::ranges::all_of(output.bounds.value, is_finite);
+        return std::ranges::all_of(output.bounds->value, is_finite);
     });
 }
 

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "base/array/lineage.hpp"
 #include "base/core/dtype_table.hpp"
 #include "base/scalar/double_double.hpp"
 #include "checker/data/draws.hpp"
+#include "checker/verdict/bounds.hpp"
 
 #include <gradcheck/op.hpp>
 #include <gradcheck/policy.hpp>
@@ -20,20 +20,6 @@ namespace gradcheck {
 namespace fd {
 class Probe;
 }
-
-/// Each element's centre and radius. An empty span is all zeros.
-struct Bounds {
-    std::span<const double> value;
-    std::span<const double> low;      ///< The value's digits beyond fp64.
-    std::span<const double> worst;    ///< The worst-case error e. Infinite: it cannot be judged.
-    std::span<const double> variance; ///< The error's variance s.
-    std::span<const double> slack;    ///< On a kink: half the range of right values.
-    bool statistical = false;         ///< The budget is min(2e, 8 sqrt(s)); otherwise 2e.
-    /// The slack is the op's own freedom on a kink, so it does not count as a weak check.
-    bool exact_kinks = false;
-};
-
-inline double entry(std::span<const double> plane, Index i) { return plane.empty() ? 0 : plane[i]; }
 
 enum class NumberKind : std::uint8_t { finite, plus_infinity, minus_infinity, nan };
 
@@ -67,9 +53,7 @@ inline constexpr double least_noise_limit = 1.5;
 struct Acceptable {
     Slot slot;
     Precision precision;
-    Bounds bounds;
-    Lineage lineage;
-    std::shared_ptr<const void> owner; ///< Of what `bounds` points to.
+    TensorBounds bounds;
     /// For each of these positions. Unset: there is none.
     std::function<std::vector<Leeway>(std::span<const Index>)> leeway;
     /// Finite differences, which find bounds one element or direction at a time.

@@ -10,11 +10,15 @@ class ElementBounds {
   public:
     /// `zeros` stands in for the planes that the bounds lack.
     ElementBounds(const Acceptable& acceptable, const Plane& zeros)
-        : v(or_else(acceptable.bounds.value, zeros)), low(or_else(acceptable.bounds.low, zeros)),
-          e(or_else(acceptable.bounds.worst, zeros)), s(or_else(acceptable.bounds.variance, zeros)),
-          k(or_else(acceptable.bounds.slack, zeros)), format(format_of(acceptable.slot.dtype)),
-          statistical_(acceptable.bounds.statistical), exact_kinks_(acceptable.bounds.exact_kinks),
-          derived_(!acceptable.precision.tolerance),
+        : ElementBounds(acceptable, *acceptable.bounds, zeros) {}
+
+    /// For a part of the tensor.
+    ElementBounds(const Acceptable& acceptable, const Bounds& bounds, const Plane& zeros)
+        : v(or_else(bounds.value, zeros)), low(or_else(bounds.low, zeros)),
+          e(or_else(bounds.worst, zeros)), s(or_else(bounds.variance, zeros)),
+          k(or_else(bounds.slack, zeros)), format(format_of(acceptable.slot.dtype)),
+          statistical_(bounds.statistical), has_errors_(!bounds.worst.empty()),
+          exact_kinks_(bounds.exact_kinks), derived_(!acceptable.precision.tolerance),
           tolerance_(acceptable.precision.tolerance.value_or(Tolerance{})),
           floor_(acceptable.precision.flush_to_zero && !acceptable.keeps_subnormals
                      ? format.smallest_normal
@@ -104,6 +108,9 @@ class ElementBounds {
                !(exact_kinks_ & (64 * k[i] > size));
     }
 
+    /// Whether they are statistical, and not all zero.
+    [[nodiscard]] bool has_deviations() const { return statistical_ && has_errors_; }
+
     const double* v;
     const double* low;
     const double* e;
@@ -117,6 +124,7 @@ class ElementBounds {
     }
 
     bool statistical_;
+    bool has_errors_;
     bool exact_kinks_;
     bool derived_;
     Tolerance tolerance_;

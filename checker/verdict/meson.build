@@ -1,5 +1,7 @@
 sources += files(
+  'bounds.cpp',
   'conclude.cpp',
+  'digest.cpp',
   'evidence.cpp',
   'heat_map.cpp',
   'rules.cpp',

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "checker/run/execute.hpp"
-#include "checker/verdict/acceptable.hpp"
+#include "checker/verdict/digest.hpp"
 #include "checker/verdict/evidence.hpp"
 
 // A rule holds results to what is acceptable and returns evidence. It changes nothing. Each has a
@@ -16,13 +16,15 @@ inline constexpr double weakest_check = 0.25;
 
 /// Every element is within its bounds, or is a NaN or an infinity that it may be.
 Record element_rule(const Acceptable& acceptable, const Tensor& got);
+Record element_rule(const Acceptable& acceptable, const Tensor& got, Tally tally);
 /// The errors, which have this accuracy, are together no larger than a right kernel's.
 Record noise_rule(const Acceptable& acceptable, const Accuracy& accuracy);
 /// A narrow result was rounded to nearest, and not toward zero.
 Record truncation_rule(const Acceptable& acceptable, const Tensor& got);
 /// The bounds are narrow enough for that to mean something. `of_whole_rows`, if set, gives the
 /// sensitivity of the bias rule.
-Record power_rule(const Acceptable& acceptable, const std::function<double()>& of_whole_rows);
+Record power_rule(const Acceptable& acceptable, const Survey& found,
+                  const std::function<double()>& of_whole_rows);
 /// Both, where the oracle has a probe and no bounds. `seed` picks the directions.
 Record differences_rule(const Acceptable& acceptable, std::uint64_t seed);
 
@@ -33,10 +35,11 @@ Record tie_rule(const Ties& ties, const Frame& got);
 /// The same behind other nodes of a graph.
 Record hidden_tie_rule(const Ties& ties, const Frame& got);
 /// The errors do not lean, in the whole tensor or row by row, more than rounding makes them.
-Record bias_rule(const Expectation& expected, const Frame& got);
+Record bias_rule(const Expectation& expected, const Frame& got, std::span<const Digest> digests);
 /// For each tensor, a factor on half of its rows that the bias rule is sure to catch. It takes
 /// every shadow.
-std::vector<double> bias_sensitivities(const Expectation& expected, const Frame& got);
+std::vector<double> bias_sensitivities(const Expectation& expected, const Frame& got,
+                                       std::span<const Digest> digests);
 /// A result in fp32 or fp64 has not passed through 16 bits, unless a right device's may.
 Record width_rule(const Expectation& expected, const Frame& got);
 /// A random op's draw follows its law.

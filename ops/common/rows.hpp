@@ -1,6 +1,6 @@
 #pragma once
 
-#include <gradcheck/array.hpp>
+#include "base/array/blocks.hpp"
 
 #include <algorithm>
 
@@ -53,17 +53,27 @@ class Rows {
     Index length_ = 1;
 };
 
-/// Runs `body` block by block on operands of one shape, each of its results having that shape too.
-inline Arrays by_elements(Arrays operands, const std::function<Arrays(const Arrays&)>& body) {
-    const Shape shape = operands[0].shape();
+inline Arrays flattened(Arrays operands) {
     for (Array& operand : operands) {
         operand = operand ? reshape(operand, {operand.size()}) : operand;
     }
-    Arrays results = by_rows(operands, body);
+    return operands;
+}
+
+/// Runs `body` block by block on operands of one shape, each of its results having that shape too.
+inline Arrays by_elements(const Arrays& operands,
+                          const std::function<Arrays(const Arrays&)>& body) {
+    Arrays results = by_rows(flattened(operands), body);
     for (Array& result : results) {
-        result = reshape(result, shape);
+        result = reshape(result, operands[0].shape());
     }
     return results;
+}
+
+/// The same, as `by_rows_when_read`.
+inline Array by_elements_when_read(const Call& call, const Arrays& operands,
+                                   const BlockFormula& formula) {
+    return reshape(by_rows_when_read(call, flattened(operands), formula), operands[0].shape());
 }
 
 } // namespace gradcheck

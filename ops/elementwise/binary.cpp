@@ -80,18 +80,28 @@ std::vector<std::vector<Place>> BinaryOp::ties(const Call& call, const Tensors& 
     return pairs;
 }
 
-/// `operands` alternate between the shapes of a and of b, but for a last one that has y's.
-Arrays BinaryOp::evaluate(const Call& call, Arrays operands,
-                          const std::function<Arrays(const Arrays&)>& body) const {
-    const Shape shape = pieces(call);
+/// `operands` alternate between the shapes of a and of b, but for a last one that has y's. Returns
+/// whether all then have y's shape.
+bool BinaryOp::align(const Call& call, Arrays& operands) const {
     for (std::size_t i = 1; i < operands.size(); i += 2) {
         operands[i] = reshape(operands[i], operand_shape(call, 1));
     }
-    const bool same = std::all_of(operands.begin(), operands.end(),
-                                  [&](const Array& a) { return !a || a.shape() == shape; });
-    Arrays results = same ? by_elements(operands, body) : body(operands);
+    return std::ranges::all_of(
+        operands, [shape = pieces(call)](const Array& a) { return !a || a.shape() == shape; });
+}
+
+Array BinaryOp::evaluate(const Call& call, Arrays operands, const BlockFormula& formula) const {
+    const bool same = align(call, operands);
+    return broadcast_to(same ? by_elements_when_read(call, operands, formula)
+                             : formula(call, operands),
+                        pieces(call));
+}
+
+Arrays BinaryOp::evaluate_all(const Call& call, Arrays operands,
+                              const std::function<Arrays(const Arrays&)>& body) const {
+    Arrays results = align(call, operands) ? by_elements(operands, body) : body(operands);
     for (Array& result : results) {
-        result = broadcast_to(result, shape);
+        result = broadcast_to(result, pieces(call));
     }
     return results;
 }
@@ -122,32 +132,32 @@ Named BinaryOp::gradients(const Call& call, const Arrays& terms) const {
 }
 
 Arrays BinaryOp::forward(const Call& call, const Named& in) const {
-    return {reduced(call, evaluate(call, {in[0], in[1]}, [this](const Arrays& x) {
-                        return Arrays{formulas_.value(x[0], x[1])};
-                    })[0])};
+    return {reduced(call, evaluate(call, {in[0], in[1]}, [this](const Call&, const Arrays& x) {
+                        return formulas_.value(x[0], x[1]);
+                    }))};
 }
 
 Named BinaryOp::backward(const Call& call, const Named& in, const Arrays& gy) const {
     const auto count = static_cast<double>(averages(call) ? element_count(pieces(call)) : 1);
-    const auto gradient = [&](Binary::Weighted by, const Arrays& x) {
-        const Array plain = by(x[2], x[0], x[1]);
-        const auto from_forward = [&] {
-            return (averages(call) ? gy[0] : x[2]) *
-                   saved(by(constant(x[0], 1) / count, x[0], x[1]));
+    const Arrays operands{in[0], in[1], spread(call, gy[0])};
+    const auto gradient = [&](std::size_t input, Binary::Weighted by) {
+        const auto formula = [this, by, count, g = gy[0]](const Call& own, const Arrays& x) {
+            const Array plain = by(x[2], x[0], x[1]);
+            const auto from_forward = [&] {
+                return (averages(own) ? g : x[2]) *
+                       saved(by(constant(x[0], 1) / count, x[0], x[1]));
+            };
+            return formulas_.loss && may_save_gradient(own) ? either(plain, {from_forward}) : plain;
         };
-        return formulas_.loss && may_save_gradient(call) ? either(plain, {from_forward}) : plain;
+        return call.inputs[input].differentiated ? evaluate(call, operands, formula) : Array();
     };
-    return gradients(
-        call, evaluate(call, {in[0], in[1], spread(call, gy[0])}, [&](const Arrays& x) {
-            return Arrays{call.inputs[0].differentiated ? gradient(formulas_.by_a, x) : Array(),
-                          call.inputs[1].differentiated ? gradient(formulas_.by_b, x) : Array()};
-        }));
+    return gradients(call, {gradient(0, formulas_.by_a), gradient(1, formulas_.by_b)});
 }
 
 SecondOrder BinaryOp::double_backward(const Call& call, const Named& in, const Arrays& gy,
                                       const Named& v) const {
     const Arrays results =
-        evaluate(call, {in[0], in[1], v[0], v[1], spread(call, gy[0])}, [&](const Arrays& x) {
+        evaluate_all(call, {in[0], in[1], v[0], v[1], spread(call, gy[0])}, [&](const Arrays& x) {
             const auto term = [&](Binary::Formula second, const Array& direction,
                                   std::size_t input) {
                 const bool needed =

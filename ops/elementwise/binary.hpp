@@ -1,5 +1,7 @@
 #pragma once
 
+#include "base/array/blocks.hpp"
+
 #include <gradcheck/rules.hpp>
 
 namespace gradcheck {
@@ -59,8 +61,11 @@ class BinaryOp : public Op {
 
   private:
     [[nodiscard]] Shape operand_shape(const Call& call, std::size_t input) const;
-    [[nodiscard]] Arrays evaluate(const Call& call, Arrays operands,
-                                  const std::function<Arrays(const Arrays&)>& body) const;
+    [[nodiscard]] bool align(const Call& call, Arrays& operands) const;
+    [[nodiscard]] Array evaluate(const Call& call, Arrays operands,
+                                 const BlockFormula& formula) const;
+    [[nodiscard]] Arrays evaluate_all(const Call& call, Arrays operands,
+                                      const std::function<Arrays(const Arrays&)>& body) const;
     [[nodiscard]] Array reduced(const Call& call, const Array& elements) const;
     [[nodiscard]] Array spread(const Call& call, const Array& gy) const;
     [[nodiscard]] Named gradients(const Call& call, const Arrays& terms) const;

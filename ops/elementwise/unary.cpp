@@ -32,14 +32,16 @@ Shape UnaryOp::writers(const Call& /*call*/, std::size_t /*output*/, Index posit
 }
 
 Arrays UnaryOp::forward(const Call& call, const Named& in) const {
-    return by_elements(
-        {in["x"]}, [&](const Arrays& block) { return Arrays{formulas_.value(block[0], call)}; });
+    return {by_elements_when_read(call, {in["x"]}, [this](const Call& own, const Arrays& block) {
+        return formulas_.value(block[0], own);
+    })};
 }
 
 Named UnaryOp::backward(const Call& call, const Named& in, const Arrays& gy) const {
-    return {call, by_elements({in["x"], gy[0]}, [&](const Arrays& block) {
-                return Arrays{block[1] * saved(formulas_.slope(block[0], call))};
-            })};
+    const auto gradient = [this](const Call& own, const Arrays& block) {
+        return block[1] * saved(formulas_.slope(block[0], own));
+    };
+    return {call, Arrays{by_elements_when_read(call, {in["x"], gy[0]}, gradient)}};
 }
 
 SecondOrder UnaryOp::double_backward(const Call& call, const Named& in, const Arrays& gy,

@@ -139,21 +139,20 @@ class CrossEntropy : public Op {
 
     [[nodiscard]] Named backward(const Call& call, const Named& in,
                                  const Arrays& gy) const override {
-        const double count = counted_rows(call, in);
-        const Arrays grads = by_rows(
-            {in["logits"], column(in["target"]), spread(call, in, gy[0])}, [&](const Arrays& x) {
-                const Block block(call, x[0], x[1]);
-                const Array p = block.softmax.probabilities_from_logarithms();
-                const Array q = block.target();
-                const Array plain = block.gradient(x[2], p, q);
-                const auto from_forward = [&] {
-                    return reduction(call) == "mean" ? gy[0] * saved((p - q) / count)
-                                                     : x[2] * saved(p - q);
-                };
-                return Arrays{block.unless_ignored(
-                    may_save_gradient(call) ? either(plain, {from_forward}) : plain)};
-            });
-        return {call, {{"logits", grads[0]}}};
+        const auto gradient = [count = counted_rows(call, in), g = gy[0]](const Call& own,
+                                                                          const Arrays& x) {
+            const Block block(own, x[0], x[1]);
+            const Array p = block.softmax.probabilities_from_logarithms();
+            const Array q = block.target();
+            const Array plain = block.gradient(x[2], p, q);
+            const auto from_forward = [&] {
+                return reduction(own) == "mean" ? g * saved((p - q) / count) : x[2] * saved(p - q);
+            };
+            return block.unless_ignored(may_save_gradient(own) ? either(plain, {from_forward})
+                                                               : plain);
+        };
+        const Arrays operands{in["logits"], column(in["target"]), spread(call, in, gy[0])};
+        return {call, {{"logits", by_rows_when_read(call, operands, gradient)}}};
     }
 
     [[nodiscard]] SecondOrder double_backward(const Call& call, const Named& in, const Arrays& gy,

@@ -1,5 +1,6 @@
 #include "ops/norm/normalisation.hpp"
 
+#include "base/array/blocks.hpp"
 #include "ops/norm/standardised.hpp"
 
 namespace gradcheck {
@@ -66,26 +67,36 @@ Shape Normalisation::writers(const Call& call, std::size_t /*output*/, Index pos
 
 Arrays Normalisation::forward(const Call& call, const Named& in) const {
     const auto layout = layout_of(call);
-    const Arrays y = by_rows(
+    return {layout->restore(by_rows_when_read(
+        call,
         {layout->rows(in["x"]), layout->parameter(in["weight"]), layout->parameter(in["bias"])},
-        [&](const Arrays& block) {
-            return Arrays{
-                Standardised(block[0], eps_of(call), centres(), false).affine(block[1], block[2])};
-        });
-    return {layout->restore(y[0])};
+        [this](const Call& own, const Arrays& block) {
+            return Standardised(block[0], eps_of(own), centres(), false).affine(block[1], block[2]);
+        }))};
 }
 
 Named Normalisation::backward(const Call& call, const Named& in, const Arrays& gy) const {
     const auto layout = layout_of(call);
-    const Array g = layout->rows(gy[0]);
-    const Array bias = call.wants("bias") ? layout->parameter_gradient(g) : Array();
-    const Arrays results = by_rows(
-        {layout->rows(in["x"]), g, layout->parameter(in["weight"])}, [&](const Arrays& block) {
-            const Standardised x(block[0], eps_of(call), centres(), true);
-            return Arrays{call.wants("x") ? x.jacobian_times(saved(weighted(block[1], block[2])))
-                                          : Array(),
-                          call.wants("weight") ? x.correlation(block[1], {2}) : Array()};
-        });
+    const Arrays operands{layout->rows(in["x"]), layout->rows(gy[0]),
+                          layout->parameter(in["weight"])};
+    const auto terms = [this](const Call& own, const Arrays& block, bool of_x, bool of_weight) {
+        const Standardised x(block[0], eps_of(own), centres(), true);
+        return Arrays{of_x ? x.jacobian_times(saved(weighted(block[1], block[2]))) : Array(),
+                      of_weight ? x.correlation(block[1], {2}) : Array()};
+    };
+    const auto when_read = [&](const char* input, std::size_t n) {
+        const auto formula = [terms, n](const Call& own, const Arrays& block) {
+            return terms(own, block, n == 0, n == 1)[n];
+        };
+        return call.wants(input) ? by_rows_when_read(call, operands, formula) : Array();
+    };
+    // Together they share the statistics, but both must then be held whole.
+    const Arrays results = would_defer(operands) ? Arrays{when_read("x", 0), when_read("weight", 1)}
+                                                 : by_rows(operands, [&](const Arrays& block) {
+                                                       return terms(call, block, call.wants("x"),
+                                                                    call.wants("weight"));
+                                                   });
+    const Array bias = call.wants("bias") ? layout->parameter_gradient(operands[1]) : Array();
     return {call,
             {{"x", layout->restore(results[0])},
              {"weight", layout->parameter_gradient(results[1])},

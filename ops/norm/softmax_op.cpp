@@ -6,18 +6,7 @@
 namespace gradcheck {
 namespace {
 
-Arrays by_lanes(const Call& call, Arrays operands,
-                const std::function<Arrays(const Arrays&)>& body) {
-    const Rows rows(call.shape("x"), {call.attr("axis").integer()});
-    for (Array& operand : operands) {
-        operand = rows.matrix(operand);
-    }
-    Arrays results = by_rows(operands, body);
-    for (Array& result : results) {
-        result = rows.restore(result);
-    }
-    return results;
-}
+Rows rows_of(const Call& call) { return {call.shape("x"), {call.attr("axis").integer()}}; }
 
 } // namespace
 
@@ -41,23 +30,26 @@ void SoftmaxOp::define(const Call& call, const Shape& piece, Terms& terms) const
 }
 
 Arrays SoftmaxOp::forward(const Call& call, const Named& in) const {
-    return by_lanes(call, {in["x"]},
-                    [this](const Arrays& block) { return Arrays{value(block[0])}; });
+    const Rows rows = rows_of(call);
+    const auto formula = [this](const Call&, const Arrays& block) { return value(block[0]); };
+    return {rows.restore(by_rows_when_read(call, {rows.matrix(in["x"])}, formula))};
 }
 
 Named SoftmaxOp::backward(const Call& call, const Named& in, const Arrays& gy) const {
-    const Arrays grads = by_lanes(call, {in["x"], gy[0]}, [this](const Arrays& block) {
-        return Arrays{gradient(block[0], block[1])};
-    });
-    return {call, {{"x", grads[0]}}};
+    const Rows rows = rows_of(call);
+    const Array grad = by_rows_when_read(
+        call, {rows.matrix(in["x"]), rows.matrix(gy[0])},
+        [this](const Call&, const Arrays& block) { return gradient(block[0], block[1]); });
+    return {call, {{"x", rows.restore(grad)}}};
 }
 
 SecondOrder SoftmaxOp::double_backward(const Call& call, const Named& in, const Arrays& gy,
                                        const Named& v) const {
-    const Arrays results = by_lanes(call, {in["x"], gy[0], v["x"]}, [this](const Arrays& block) {
-        return second_order(block[0], block[1], block[2]);
-    });
-    return {{call, {{"x", results[0]}}}, {results[1]}};
+    const Rows rows = rows_of(call);
+    const Arrays results =
+        by_rows({rows.matrix(in["x"]), rows.matrix(gy[0]), rows.matrix(v["x"])},
+                [this](const Arrays& block) { return second_order(block[0], block[1], block[2]); });
+    return {{call, {{"x", rows.restore(results[0])}}}, {rows.restore(results[1])}};
 }
 
 } // namespace gradcheck

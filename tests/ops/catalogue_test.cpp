@@ -132,9 +132,9 @@ TEST_CASE("both passes at once give the values and budgets of one after the othe
             const std::vector<Acceptable> want = apart.of_order(order).run();
             REQUIRE(got.size() == want.size());
             for (std::size_t i = 0; i < want.size(); ++i) {
-                CHECK(std::ranges::equal(got[i].bounds.value, want[i].bounds.value));
-                CHECK(std::ranges::equal(got[i].bounds.worst, want[i].bounds.worst));
-                CHECK(std::ranges::equal(got[i].bounds.variance, want[i].bounds.variance));
+                CHECK(std::ranges::equal(got[i].bounds->value, want[i].bounds->value));
+                CHECK(std::ranges::equal(got[i].bounds->worst, want[i].bounds->worst));
+                CHECK(std::ranges::equal(got[i].bounds->variance, want[i].bounds->variance));
             }
         }
     });

@@ -26,8 +26,8 @@ constexpr Index element_cost = 3'000'000;
 /// the definition skips: one in the data, or one that arises inside a graph.
 void require_agreement(const Call& call, const Frame& frame, const Acceptable& truth, Index i,
                        DoubleDouble defined) {
-    const Bounds& expected = truth.bounds;
-    const auto at = [i](std::span<const double> plane) { return entry(plane, i); };
+    const Bounds expected = truth.bounds.part(i, 1);
+    const auto at = [](std::span<const double> plane) { return entry(plane, 0); };
     const DoubleDouble computed{at(expected.value), at(expected.low)};
     const double allowed =
         budget({at(expected.worst), at(expected.variance)}, expected.statistical) / 1024 +
@@ -36,7 +36,7 @@ void require_agreement(const Call& call, const Frame& frame, const Acceptable& t
         format_of(call.dtype).smallest_normal / 1024 + 0x1p-1022;
     if (!is_finite(defined.high) || std::abs((computed - defined).high) <= allowed ||
         (!is_finite(computed.high) &&
-         (defined.high == 0 || !all_finite(frame) || truth.lineage.staged))) {
+         (defined.high == 0 || !all_finite(frame) || expected.lineage.staged))) {
         return;
     }
     throw OracleFault(fmt::format(

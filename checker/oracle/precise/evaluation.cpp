@@ -1,6 +1,6 @@
 #include "checker/oracle/precise/evaluation.hpp"
 
-#include "base/array/body.hpp"
+#include "base/array/deferred.hpp"
 #include "base/array/passes.hpp"
 #include "base/core/dtype_table.hpp"
 #include "base/core/signature.hpp"
@@ -33,6 +33,23 @@ Precision between_nodes(const Standard& standard, int order) {
     return precision;
 }
 
+Bounds bounds_of(const std::shared_ptr<const Arithmetic>& arithmetic, const Array& array) {
+    const Body& body = array.body();
+    const auto span = [&](const Plane& plane) {
+        return std::span<const double>(elements(plane), plane ? body.size : 0);
+    };
+    return {
+        span(body.value),
+        span(body.low),
+        span(body.worst),
+        span(body.variance),
+        span(body.slack),
+        true,
+        !body.lineage.staged_slack,
+        body.lineage,
+        std::make_shared<std::pair<std::shared_ptr<const Arithmetic>, Array>>(arithmetic, array)};
+}
+
 } // namespace
 
 Frame Evaluation::Problem::frame_with_draws() const {
@@ -47,7 +64,9 @@ Evaluation::Evaluation(std::shared_ptr<const Problem> problem, int order,
                        const Precision& precision, bool fused)
     : problem_(std::move(problem)), order_(order), precision_(precision),
       arithmetic_(Arithmetic::tracked(
-          {problem_->call.dtype, precision, independence_of(*problem_, order), fused})) {}
+          {problem_->call.dtype, precision, independence_of(*problem_, order), fused})) {
+    arithmetic_.defers = problem_->call.nodes.empty();
+}
 
 Evaluation::Evaluation(std::shared_ptr<const Problem> problem, int order, const Standard& standard,
                        int effort)
@@ -145,20 +164,16 @@ std::vector<Acceptable> Evaluation::described(const std::shared_ptr<const Arithm
         if (!array) {
             continue;
         }
-        const Body& body = array.body();
-        if (body.size != element_count(slot.shape)) {
-            throw std::logic_error("a kernel returned " + to_string(body.shape) + " for " +
+        if (array.size() != element_count(slot.shape)) {
+            throw std::logic_error("a kernel returned " + to_string(array.shape()) + " for " +
                                    slot.name + to_string(slot.shape));
         }
-        const auto span = [&](const Plane& plane) {
-            return std::span<const double>(elements(plane), plane ? body.size : 0);
+        const auto find = [arithmetic, array](Index first, Index count) {
+            return bounds_of(arithmetic, part_of(array, first, count));
         };
-        tensor.bounds = {span(body.value),          span(body.low),   span(body.worst),
-                         span(body.variance),       span(body.slack), true,
-                         !body.lineage.staged_slack};
-        tensor.lineage = body.lineage;
-        tensor.owner = std::make_shared<std::pair<std::shared_ptr<const Arithmetic>, Array>>(
-            arithmetic, array);
+        const Index row = deferred_row(array);
+        tensor.bounds =
+            row > 0 ? TensorBounds(find, array.size(), row) : bounds_of(arithmetic, array);
         tensor.leeway = [evaluation = *this, tensor](std::span<const Index> positions) {
             return leeway_of(evaluation, tensor, positions);
         };

@@ -26,7 +26,7 @@ class LeewayFinder {
 
   private:
     [[nodiscard]] double truth(std::size_t n) const {
-        return entry(tensor_.bounds.value, positions_[n]);
+        return entry(tensor_.bounds->value, positions_[n]);
     }
 
     /// What a shadow gives at each position, as stored.
@@ -36,7 +36,7 @@ class LeewayFinder {
                                            [](const Acceptable& it) { return it.slot.name; });
         std::vector<double> values;
         for (const Index position : positions_) {
-            values.push_back(round_to(tensor_.slot.dtype, entry(own->bounds.value, position)));
+            values.push_back(round_to(tensor_.slot.dtype, entry(own->bounds->value, position)));
         }
         return values;
     }
@@ -54,7 +54,7 @@ class LeewayFinder {
             const DType held_in = tensor_.precision.tier > Tier::strict
                                       ? output.slot.dtype
                                       : tensor_.precision.accumulator;
-            for (const double y : output.bounds.value) {
+            for (const double y : output.bounds->value) {
                 // An infinite input gives an infinite output too, but that is no overflow.
                 if (std::isinf(round_to(held_in, y)) && (is_finite(y) || finite_data_)) {
                     shadow.overflowed.push_back(std::abs(y));
@@ -82,7 +82,7 @@ class LeewayFinder {
     void partial_sums() {
         const ErrorModel& model = evaluation_.model();
         const double parts =
-            std::min(model.partial_sums, static_cast<double>(tensor_.lineage.longest_sum));
+            std::min(model.partial_sums, static_cast<double>(tensor_.bounds->lineage.longest_sum));
         const double largest = format_of(model.dtype).largest;
         const char* reason =
             "are NaN or infinite where a partial sum may overflow, as the split tier allows";
@@ -90,7 +90,7 @@ class LeewayFinder {
              ++n) {
             // e holds m u A for m partial sums, and the terms of one sign add up to (A +- S) / 2.
             const double magnitude =
-                entry(tensor_.bounds.worst, positions_[n]) / (parts * model.storage.unit);
+                entry(tensor_.bounds->worst, positions_[n]) / (parts * model.storage.unit);
             const bool up = (magnitude + truth(n)) / 2 > largest;
             const bool down = (magnitude - truth(n)) / 2 > largest;
             for (const auto& [kind, possible] :
@@ -111,10 +111,10 @@ class LeewayFinder {
         std::vector<Index> places;
         for (std::size_t n = 0; n < found_.size(); ++n) {
             if (derivative && std::isinf(truth(n)) &&
-                entry(tensor_.bounds.slack, positions_[n]) == infinity) {
+                entry(tensor_.bounds->slack, positions_[n]) == infinity) {
                 found_[n].about(finite) = found_[n].about(nan) = reason;
             } else if (std::isnan(truth(n)) &&
-                       (derivative || (tensor_.lineage.longest_sum > 1 && !finite_data_))) {
+                       (derivative || (tensor_.bounds->lineage.longest_sum > 1 && !finite_data_))) {
                 asked.push_back(n);
                 places.push_back(positions_[n]);
             }
@@ -136,7 +136,7 @@ class LeewayFinder {
     /// Between two kernels a value is stored. It may overflow there, or be rounded over the edge of
     /// the next one's domain.
     void stages() {
-        if (!tensor_.lineage.staged) {
+        if (!tensor_.bounds->lineage.staged) {
             return;
         }
         const char* reason =
@@ -146,7 +146,7 @@ class LeewayFinder {
             always_stored ? in_shadow({.sites = Shadow::Sites::stages, .rounds_scalars = true})
                           : std::vector<double>();
         for (std::size_t n = 0; n < found_.size(); ++n) {
-            if (is_finite(truth(n)) && entry(tensor_.bounds.worst, positions_[n]) == infinity) {
+            if (is_finite(truth(n)) && entry(tensor_.bounds->worst, positions_[n]) == infinity) {
                 found_[n].undecided.fill(reason);
             } else if (always_stored &&
                        kind_of(stored[n]) != kind_of(round_to(tensor_.slot.dtype, truth(n)))) {

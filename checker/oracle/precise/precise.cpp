@@ -30,8 +30,8 @@ Shadow nth_shadow(int index) {
 Shadows shadows_of(const Evaluation& evaluation, const std::vector<Acceptable>& tensors) {
     const bool stores =
         evaluation.model().saved.unit > 0 ||
-        (evaluation.model().stage.unit > 0 &&
-         std::ranges::any_of(tensors, [](const auto& it) { return it.lineage.staged; }));
+        (evaluation.model().stage.unit > 0 && !evaluation.problem().call.nodes.empty() &&
+         std::ranges::any_of(tensors, [](const auto& it) { return it.bounds->lineage.staged; }));
     if (!stores) {
         return {.remainder = [tensors] { return tensors; }};
     }
@@ -194,9 +194,9 @@ Frame precise_results(const Case& spec, const Call& call, const Data& data,
         for (const Acceptable& tensor : open == standard ? confirmed : evaluate(standard, order)) {
             const Slot& slot = tensor.slot;
             place_of(slot, call, frame) =
-                tensor.bounds.value.empty()
+                tensor.bounds->value.empty()
                     ? Tensor::filled(DType::fp64, slot.shape, 0)
-                    : Tensor::from_values(DType::fp64, slot.shape, tensor.bounds.value);
+                    : Tensor::from_values(DType::fp64, slot.shape, tensor.bounds->value);
         }
     }
     return frame;

@@ -23,7 +23,7 @@ Ties::Range range_along(const Evaluation& gradients, const Tensors& directions) 
         if (tensor.slot.kind != Slot::Kind::jvp) {
             continue;
         }
-        const Bounds& jvp = tensor.bounds;
+        const Bounds& jvp = *tensor.bounds;
         const std::vector<double> gy =
             gradients.problem().data.frame.grad_outputs[tensor.slot.operand].values();
         for (Index i = 0; i < std::ssize(jvp.value); ++i) {

@@ -135,16 +135,16 @@ Acceptable acceptable_from(const Basis& basis, std::size_t n, double further) {
         variance += further + flushed * flushed;
         planes->worst[i] = 4 * std::sqrt(variance);
     }
-    tensor.bounds = {.value = hull.middle.empty() ? numbers_of(truth) : hull.middle,
-                     .worst = planes->worst,
-                     .variance = planes->variance,
-                     .slack = hull.radius,
-                     .statistical = true,
-                     .exact_kinks = hull.exact};
-    tensor.lineage = {.common_error = 2 * spread.common_error,
-                      .longest_sum = provenance.longest_sum,
-                      .fewest_sums = provenance.fewest_sums};
-    tensor.owner = planes;
+    tensor.bounds = Bounds{.value = hull.middle.empty() ? numbers_of(truth) : hull.middle,
+                           .worst = planes->worst,
+                           .variance = planes->variance,
+                           .slack = hull.radius,
+                           .statistical = true,
+                           .exact_kinks = hull.exact,
+                           .lineage = {.common_error = 2 * spread.common_error,
+                                       .longest_sum = provenance.longest_sum,
+                                       .fewest_sums = provenance.fewest_sums},
+                           .owner = planes};
     tensor.may_be_narrow = [basis, n](DType narrow) { return may_be_narrow(basis, n, narrow); };
     tensor.noise_limit = [tensor, shadows, gain] { return noise_limit(tensor, shadows, gain); };
     tensor.leeway = [basis, truth, shadows](std::span<const Index> positions) {
@@ -203,8 +203,8 @@ std::vector<Acceptable> one_shadow(const Basis& basis, int index) {
                     : basis.ensemble->shadows(basis.latitude, n, index + 1 - aligned_shadows);
         const auto values = std::make_shared<Tensor>(
             so_far.empty() ? basis.ensemble->outline().truth[n] : so_far.back());
-        tensors.push_back(
-            {.slot = basis.slots[n], .bounds = {.value = numbers_of(*values)}, .owner = values});
+        tensors.push_back({.slot = basis.slots[n],
+                           .bounds = Bounds{.value = numbers_of(*values), .owner = values}});
     }
     return tensors;
 }
@@ -262,9 +262,11 @@ Ties ties_from(const Basis& basis, std::vector<Acceptable> tensors) {
         if (!tensor.has_bounds()) {
             return {};
         }
-        if (const Hull& hull = static_cast<const Planes*>(tensor.owner.get())->hull;
+        if (const Hull& hull = static_cast<const Planes*>(tensor.bounds->owner.get())->hull;
             !hull.mean.empty()) {
-            tensor.bounds.value = hull.mean;
+            Bounds even = *tensor.bounds;
+            even.value = hull.mean;
+            tensor.bounds = std::move(even);
         }
     }
     return {.even = tensors,
@@ -277,7 +279,7 @@ Ties ties_from(const Basis& basis, std::vector<Acceptable> tensors) {
 Expectation expectation_from(const Basis& basis) {
     Expectation expected{.tensors = tensors_from(basis), .working = basis.working};
     expected.shadows = shadows_from(basis, expected.tensors);
-    const auto has_hull = [](const Acceptable& it) { return !it.bounds.slack.empty(); };
+    const auto has_hull = [](const Acceptable& it) { return !it.bounds->slack.empty(); };
     if (basis.order == 1 && std::ranges::any_of(expected.tensors, has_hull)) {
         expected.ties = [basis, tensors = expected.tensors] { return ties_from(basis, tensors); };
     }

@@ -2,8 +2,7 @@
 // the slope of errors d on the true values v is sum(w d) / sum(w v).
 
 #include "base/array/pattern.hpp"
-#include "checker/verdict/element_bounds.hpp"
-#include "checker/verdict/row_tasks.hpp"
+#include "checker/verdict/parts.hpp"
 #include "checker/verdict/rules.hpp"
 
 #include <fmt/core.h>
@@ -49,49 +48,63 @@ std::vector<double> shares_of(std::vector<double> weights) {
     return weights;
 }
 
+double weighted(const ElementBounds& bounds, Index i, double term) {
+    const double v = bounds.v[i];
+    const double product = v / bounds.variance(i) * term;
+    return pick(is_finite(product) & (bounds.k[i] == 0) &
+                    (std::abs(v) >= bounds.format.smallest_normal) &
+                    (std::abs(v) <= bounds.format.largest),
+                product, 0);
+}
+
+/// For each row, sum(w term(bounds, i, element offset + i of `values`)).
+template <class Term>
+std::vector<double> weighted_rows(const RowTasks& tasks, const ElementBounds& bounds, Term term,
+                                  const Tensor& values, Index offset) {
+    std::vector<double> pieces(tasks.rows() * tasks.pieces());
+    tasks.run([&, term, bounds](Index first, Index count, Index piece, Index length) {
+        std::array<double, RowTasks::chunk> terms{};
+        if (values) {
+            values.read(offset + first, std::span(terms).first(count));
+        }
+#pragma omp simd
+        for (Index j = 0; j < count; ++j) {
+            terms[j] = weighted(bounds, first + j, term(bounds, first + j, terms[j]));
+        }
+        for (Index start = 0; start < count; start += length) {
+            double total = 0;
+#pragma omp simd reduction(+ : total)
+            for (Index j = start; j < start + length; ++j) {
+                total += terms[j];
+            }
+            pieces[piece++] = total;
+        }
+    });
+    if (tasks.pieces() == 1) {
+        return pieces;
+    }
+    std::vector<double> rows(tasks.rows());
+    for (Index piece = 0; piece < std::ssize(pieces); ++piece) {
+        rows[piece / tasks.pieces()] += pieces[piece];
+    }
+    return rows;
+}
+
 class Regression {
   public:
-    explicit Regression(const Acceptable& acceptable)
-        : tasks_(acceptable.slot.shape), size_(element_count(acceptable.slot.shape)),
-          zeros_(or_zeros(nullptr, size_)), bounds_(acceptable, zeros_),
-          row_weights_(row_sums([](const ElementBounds& b, Index i, double) { return b.v[i]; })),
-          weight_(total_of(row_weights_)),
+    Regression(const Acceptable& acceptable, std::vector<double> row_weights)
+        : acceptable_(&acceptable), tasks_(acceptable.slot.shape),
+          size_(element_count(acceptable.slot.shape)), zeros_(or_zeros(nullptr, size_)),
+          row_weights_(std::move(row_weights)), weight_(total_of(row_weights_)),
           shares_(tasks_.width() < fewest_rows ? std::vector<double>() : shares_of(row_weights_)) {}
 
     /// The rms of v / sigma.
     [[nodiscard]] double signal() const { return std::sqrt(weight_ / static_cast<double>(size_)); }
 
-    /// For each row, sum(w term(bounds, i, element i of `values`)).
+    /// It needs the whole of the bounds, as does `standard_error`.
     template <class Term>
     [[nodiscard]] std::vector<double> row_sums(Term term, const Tensor& values = {}) const {
-        std::vector<double> pieces(tasks_.rows() * tasks_.pieces());
-        tasks_.run(
-            [&, term, bounds = bounds_](Index first, Index count, Index piece, Index length) {
-                std::array<double, RowTasks::chunk> terms{};
-                if (values) {
-                    values.read(first, std::span(terms).first(count));
-                }
-#pragma omp simd
-                for (Index j = 0; j < count; ++j) {
-                    terms[j] = weighted(bounds, first + j, term(bounds, first + j, terms[j]));
-                }
-                for (Index start = 0; start < count; start += length) {
-                    double total = 0;
-#pragma omp simd reduction(+ : total)
-                    for (Index j = start; j < start + length; ++j) {
-                        total += terms[j];
-                    }
-                    pieces[piece++] = total;
-                }
-            });
-        if (tasks_.pieces() == 1) {
-            return pieces;
-        }
-        std::vector<double> rows(tasks_.rows());
-        for (Index piece = 0; piece < std::ssize(pieces); ++piece) {
-            rows[piece / tasks_.pieces()] += pieces[piece];
-        }
-        return rows;
+        return weighted_rows(tasks_, bounds(), term, values, 0);
     }
 
     [[nodiscard]] double slope(const std::vector<double>& rows) const {
@@ -122,12 +135,13 @@ class Regression {
         for (std::size_t row = 0; row < rows.size(); ++row) {
             by_rows += std::pow((rows[row] - common * row_weights_[row]) / weight_, 2);
         }
+        const ElementBounds whole = bounds();
         std::vector<double> columns(tasks_.width());
         std::vector<double> values(tasks_.width());
         for (Index first = 0; first < size_ && tasks_.width() > 1; first += tasks_.width()) {
             got.read(first, values);
             each(tasks_.width(),
-                 [=, bounds = bounds_, x = values.data(), to = columns.data()](Index j) {
+                 [=, bounds = whole, x = values.data(), to = columns.data()](Index j) {
                      const Index i = first + j;
                      to[j] += weighted(bounds, i,
                                        x[j] - bounds.rounded(bounds.v[i]) - common * bounds.v[i]);
@@ -141,19 +155,12 @@ class Regression {
     }
 
   private:
-    static double weighted(const ElementBounds& bounds, Index i, double term) {
-        const double v = bounds.v[i];
-        const double product = v / bounds.variance(i) * term;
-        return pick(is_finite(product) & (bounds.k[i] == 0) &
-                        (std::abs(v) >= bounds.format.smallest_normal) &
-                        (std::abs(v) <= bounds.format.largest),
-                    product, 0);
-    }
+    [[nodiscard]] ElementBounds bounds() const { return {*acceptable_, zeros_}; }
 
+    const Acceptable* acceptable_;
     RowTasks tasks_;
     Index size_;
     Plane zeros_;
-    ElementBounds bounds_;
     std::vector<double> row_weights_;
     double weight_;
     std::vector<double> shares_;
@@ -168,9 +175,9 @@ constexpr auto from_rounded = [](const ElementBounds& bounds, Index i, double go
 /// One tensor's lean, and as much of what rounding explains as has been needed so far.
 class Lean {
   public:
-    Lean(const Acceptable& acceptable, const Tensor& got)
-        : acceptable_(&acceptable), got_(&got), regression_(acceptable),
-          errors_(regression_.row_sums(from_rounded, got)), slope_(regression_.slope(errors_)),
+    Lean(const Acceptable& acceptable, const Tensor& got, const RowSums& sums)
+        : acceptable_(&acceptable), got_(&got), regression_(acceptable, sums.weights),
+          errors_(sums.errors), slope_(regression_.slope(errors_)),
           spread_(regression_.row_spread(errors_)) {
         // For roundings that the op's formulas lack. A constant that is rounded to storage is off
         // by 0.4 roundoffs in the rms, and so is a row's factor; op by op there are several.
@@ -191,7 +198,7 @@ class Lean {
     /// Errors that no shadow has. They may be the same for all elements: up to 2 deviations for a
     /// library function, and 8 for equal values. An operand that many share adds 6 of its own.
     void admit(const Acceptable& remainder) {
-        const Bounds& bounds = remainder.bounds;
+        const Bounds& bounds = *remainder.bounds;
         const std::vector<double> rows =
             bounds.variance.empty()
                 ? std::vector<double>(errors_.size())
@@ -203,12 +210,12 @@ class Lean {
         // A row may be one number times a vector, and that number all but cancelled.
         row_remainder_ = deviations * regression_.row_spread(rows);
         remainder_ = deviation * (2 + 8 * std::sqrt(chance_of_equal(bounds.value))) +
-                     2 * remainder.lineage.common_error;
+                     2 * bounds.lineage.common_error;
         standard_error_ = regression_.standard_error(*got_, errors_);
     }
 
     void admit_shadow(const Acceptable& shadow, bool aligned, int stretched_count) {
-        const double* x = shadow.bounds.value.data();
+        const double* x = shadow.bounds->value.data();
         const std::vector<double> stored =
             regression_.row_sums([x](const ElementBounds& b, Index i, double) {
                 return from_rounded(b, i, b.rounded(x[i]));
@@ -291,20 +298,21 @@ class Lean {
     double shadow_spread_ = 0;
 };
 
-bool applies(const Acceptable& acceptable, const Tensor& got) {
-    return got && got.size() >= fewest_elements && acceptable.bounds.statistical &&
-           !acceptable.bounds.worst.empty() && !acceptable.lineage.repeats &&
-           !acceptable.precision.tolerance;
+bool applies(const Acceptable& acceptable, const Tensor& got, const RowSums& sums) {
+    return got && got.size() >= fewest_elements && sums.has_budgets &&
+           !acceptable.bounds.lineage().repeats && !acceptable.precision.tolerance;
 }
 
 /// The leans of the pass's tensors, by position. `is_settled` drops one that needs no more of the
 /// limits, which only grow.
 std::map<std::size_t, Lean> leans_of(const Expectation& expected, const Frame& got,
+                                     std::span<const Digest> digests,
                                      const std::function<bool(const Lean&)>& is_settled) {
     std::map<std::size_t, Lean> leans;
     for (std::size_t n = 0; n < expected.tensors.size() && expected.shadows; ++n) {
-        if (const Acceptable& tensor = expected.tensors[n]; applies(tensor, got[tensor.slot])) {
-            leans.try_emplace(n, tensor, got[tensor.slot]);
+        const Acceptable& tensor = expected.tensors[n];
+        if (applies(tensor, got[tensor.slot], digests[n].sums)) {
+            leans.try_emplace(n, tensor, got[tensor.slot], digests[n].sums);
         }
     }
     const auto any_left = [&] {
@@ -330,18 +338,32 @@ std::map<std::size_t, Lean> leans_of(const Expectation& expected, const Frame& g
 
 } // namespace
 
-Record bias_rule(const Expectation& expected, const Frame& got) {
+RowSums RowSums::of(const Part& part, const Tensor& got) {
+    const auto value = [](const ElementBounds& b, Index i, double) { return b.v[i]; };
+    return {weighted_rows(part.tasks, part.bounds, value, {}, 0),
+            weighted_rows(part.tasks, part.bounds, from_rounded, got, part.first),
+            part.bounds.has_deviations()};
+}
+
+void RowSums::add(const RowSums& other) {
+    weights.insert(weights.end(), other.weights.begin(), other.weights.end());
+    errors.insert(errors.end(), other.errors.begin(), other.errors.end());
+    has_budgets = has_budgets || other.has_budgets;
+}
+
+Record bias_rule(const Expectation& expected, const Frame& got, std::span<const Digest> digests) {
     Record found;
-    for (const auto& [n, lean] : leans_of(expected, got, &Lean::is_explained)) {
+    for (const auto& [n, lean] : leans_of(expected, got, digests, &Lean::is_explained)) {
         found.push_back(lean.fault());
     }
     return found;
 }
 
-std::vector<double> bias_sensitivities(const Expectation& expected, const Frame& got) {
+std::vector<double> bias_sensitivities(const Expectation& expected, const Frame& got,
+                                       std::span<const Digest> digests) {
     std::vector<double> found(expected.tensors.size(), infinity);
     const auto is_useless = [](const Lean& lean) { return !(lean.sensitivity() <= weakest_check); };
-    for (const auto& [n, lean] : leans_of(expected, got, is_useless)) {
+    for (const auto& [n, lean] : leans_of(expected, got, digests, is_useless)) {
         found[n] = lean.sensitivity();
     }
     return found;

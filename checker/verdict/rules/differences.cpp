@@ -95,7 +95,7 @@ class Comparison {
             std::ranges::count_if(sensitivities, [](double it) { return it <= weakest_check; });
         sensitivity_ = sensitivity_of_rows(sensitivities, shows_error);
         found_ = element_rule(
-            {acceptable_.slot, acceptable_.precision, {.value = want, .worst = half_budget}},
+            {acceptable_.slot, acceptable_.precision, Bounds{.value = want, .worst = half_budget}},
             Tensor::from_values(acceptable_.slot.dtype, shape(), probe_.gradient()))[0];
         found_.accuracy->on_kink = kinks;
         std::erase_if(found_.ranking->worst,

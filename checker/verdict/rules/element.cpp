@@ -1,5 +1,5 @@
-#include "checker/verdict/element_bounds.hpp"
 #include "checker/verdict/heat_map.hpp"
+#include "checker/verdict/parts.hpp"
 #include "checker/verdict/rules.hpp"
 #include "checker/verdict/rules/non_finite.hpp"
 
@@ -13,56 +13,22 @@ namespace {
 constexpr Index chunk = 2048;
 constexpr std::size_t worst_kept = 8;
 
-struct Offender {
-    double used = 0;
-    Index position = 0;
+void keep_worst(Tally& tally) {
+    auto& worst = tally.worst;
+    const auto kept = static_cast<Index>(std::min(worst.size(), worst_kept));
+    std::partial_sort(worst.begin(), worst.begin() + kept, worst.end());
+    worst.resize(kept);
+}
 
-    bool operator<(const Offender& other) const {
-        return used > other.used || (used == other.used && position < other.position);
+void add_wrong(Tally& tally, std::span<const Index> positions) {
+    for (Index& count : tally.above) {
+        count += std::ssize(positions);
     }
-};
-
-/// The sums and extremes of some elements.
-struct Tally {
-    double error_squares = 0;
-    double value_squares = 0;
-    double sigma_squares = 0;
-    double measured = 0; ///< Elements in those sums.
-    double kinks = 0;
-    double unbounded = 0;
-    double max_ulps = 0;
-    std::array<Index, histogram_edges.size()> above{};
-    std::vector<Offender> worst;
-    std::vector<Index> mismatches; ///< Of another kind than their truth, and not ranked.
-
-    void add(const Tally& other) {
-        for (const auto sum : {&Tally::error_squares, &Tally::value_squares, &Tally::sigma_squares,
-                               &Tally::measured, &Tally::kinks, &Tally::unbounded}) {
-            this->*sum += other.*sum;
-        }
-        max_ulps = std::max(max_ulps, other.max_ulps);
-        std::transform(above.begin(), above.end(), other.above.begin(), above.begin(), std::plus());
-        worst.insert(worst.end(), other.worst.begin(), other.worst.end());
-        mismatches.insert(mismatches.end(), other.mismatches.begin(), other.mismatches.end());
-        keep_worst();
+    for (const Index position : positions.first(std::min(positions.size(), worst_kept))) {
+        tally.worst.push_back({infinity, position});
     }
-
-    void add_wrong(std::span<const Index> positions) {
-        for (Index& count : above) {
-            count += std::ssize(positions);
-        }
-        for (const Index position : positions.first(std::min(positions.size(), worst_kept))) {
-            worst.push_back({infinity, position});
-        }
-        keep_worst();
-    }
-
-    void keep_worst() {
-        const auto kept = static_cast<Index>(std::min(worst.size(), worst_kept));
-        std::partial_sort(worst.begin(), worst.begin() + kept, worst.end());
-        worst.resize(kept);
-    }
-};
+    keep_worst(tally);
+}
 
 void measure_errors(const ElementBounds rule, Index first, Index count, const double* got,
                     Tally& tally) {
@@ -101,8 +67,8 @@ void measure_errors(const ElementBounds rule, Index first, Index count, const do
     tally.max_ulps = ulps;
 }
 
-void rank_elements(const ElementBounds rule, Index first, Index count, const double* got,
-                   Tally& tally) {
+void rank_elements(const Part& part, Index first, Index count, const double* got, Tally& tally) {
+    const ElementBounds rule = part.bounds;
     std::array<double, chunk> used;
     double most = 0;
 #pragma omp simd reduction(max : most)
@@ -115,7 +81,7 @@ void rank_elements(const ElementBounds rule, Index first, Index count, const dou
         for (Index j = 0; j < count; ++j) {
             used[j] = rule.use(first + j, got[j]);
             if (used[j] > 1 && !(is_finite(got[j]) && is_finite(rule.v[first + j]))) {
-                tally.mismatches.push_back(first + j);
+                tally.mismatches.push_back(part.first + first + j);
                 used[j] = -1;
             }
         }
@@ -128,53 +94,37 @@ void rank_elements(const ElementBounds rule, Index first, Index count, const dou
     }
     for (Index j = 0; j < count; ++j) {
         if (used[j] > 1 || (used[j] == most && most >= 0)) {
-            tally.worst.push_back({used[j], first + j});
+            tally.worst.push_back({used[j], part.first + first + j});
             if (most <= 1) {
                 break;
             }
         }
     }
-    tally.keep_worst();
+    keep_worst(tally);
 }
 
-Tally tally_elements(const Tensor& got, const ElementBounds& rule) {
-    const Index size = got.size();
-    std::vector<Tally> parts((size + parallel_grain - 1) / parallel_grain);
-    parallel_ranges(size, parallel_grain, [&](Index begin, Index end) {
-        std::array<double, chunk> values;
-        for (Index first = begin; first < end; first += chunk) {
-            const Index count = std::min(chunk, end - first);
-            got.read(first, std::span(values).first(count));
-            Tally tally;
-            vectorized([&] {
-                rank_elements(rule, first, count, values.data(), tally);
-                measure_errors(rule, first, count, values.data(), tally);
-            });
-            parts[begin / parallel_grain].add(tally);
-        }
-    });
-    Tally total;
-    for (const Tally& part : parts) {
-        total.add(part);
-    }
-    return total;
+Tally tally_elements(const Acceptable& acceptable, const Tensor& got) {
+    const Tensor dense = got.contiguous();
+    return over_parts(acceptable, [&](const Part& part) { return Tally::of(part, dense); });
 }
 
-Element element_at(const ElementBounds& rule, const Tensor& got, const Shape& shape, Index i) {
-    const double value = got.at(i);
-    const double want = rule.v[i];
+Element element_at(const Acceptable& acceptable, const Tensor& got, Index position) {
+    const Bounds own = acceptable.bounds.part(position, 1);
+    const Plane zeros = or_zeros(nullptr, 1);
+    const ElementBounds rule(acceptable, own, zeros);
+    const double value = got.at(position);
+    const double want = rule.v[0];
     const double allowed =
-        rule.allowed(i) + rule.k[i] + rule.output_rounding(i, is_finite(value) ? value : want);
-    return {unravel(i, shape),
+        rule.allowed(0) + rule.k[0] + rule.output_rounding(0, is_finite(value) ? value : want);
+    return {unravel(position, acceptable.slot.shape),
             value,
             want,
             is_finite(want) ? allowed : 0,
-            rule.use(i, value),
-            is_finite(rule.k[i]) ? rule.k[i] : 0};
+            rule.use(0, value),
+            is_finite(rule.k[0]) ? rule.k[0] : 0};
 }
 
-Ranking ranking_of(const Tally& tally, const ElementBounds& rule, const Tensor& got,
-                   const Shape& shape) {
+Ranking ranking_of(const Tally& tally, const Acceptable& acceptable, const Tensor& got) {
     Ranking ranking;
     Index rest = got.size();
     for (std::size_t bin = 0; bin < histogram_edges.size(); ++bin) {
@@ -183,16 +133,18 @@ Ranking ranking_of(const Tally& tally, const ElementBounds& rule, const Tensor& 
         ranking.failed = histogram_edges[bin] == 1 ? rest : ranking.failed;
     }
     ranking.histogram.back() = rest;
-    for (const Offender& offender : tally.worst) {
+    for (const Tally::Offender& offender : tally.worst) {
         if (offender.used > 1 || ranking.worst.empty()) {
-            ranking.worst.push_back(element_at(rule, got, shape, offender.position));
+            ranking.worst.push_back(element_at(acceptable, got, offender.position));
         }
     }
     return ranking;
 }
 
-std::vector<bool> failing_among(const ElementBounds& rule, const Tensor& got,
+std::vector<bool> failing_among(const Acceptable& acceptable, const Tensor& got,
                                 std::span<const Index> wrong_kinds) {
+    const Plane zeros = or_zeros(nullptr, got.size());
+    const ElementBounds rule(acceptable, zeros);
     std::vector<bool> failing;
     for (const double value : got.values()) {
         const Index i = std::ssize(failing);
@@ -207,25 +159,58 @@ std::vector<bool> failing_among(const ElementBounds& rule, const Tensor& got,
 
 } // namespace
 
+Tally Tally::of(const Part& part, const Tensor& got) {
+    std::vector<Tally> ranges((part.count + parallel_grain - 1) / parallel_grain);
+    parallel_ranges(part.count, parallel_grain, [&](Index begin, Index end) {
+        std::array<double, chunk> values;
+        for (Index first = begin; first < end; first += chunk) {
+            const Index count = std::min(chunk, end - first);
+            got.read(part.first + first, std::span(values).first(count));
+            Tally tally;
+            vectorized([&] {
+                rank_elements(part, first, count, values.data(), tally);
+                measure_errors(part.bounds, first, count, values.data(), tally);
+            });
+            ranges[begin / parallel_grain].add(tally);
+        }
+    });
+    Tally total;
+    for (const Tally& range : ranges) {
+        total.add(range);
+    }
+    return total;
+}
+
+void Tally::add(const Tally& other) {
+    for (const auto sum : {&Tally::error_squares, &Tally::value_squares, &Tally::sigma_squares,
+                           &Tally::measured, &Tally::kinks, &Tally::unbounded}) {
+        this->*sum += other.*sum;
+    }
+    max_ulps = std::max(max_ulps, other.max_ulps);
+    std::transform(above.begin(), above.end(), other.above.begin(), above.begin(), std::plus());
+    worst.insert(worst.end(), other.worst.begin(), other.worst.end());
+    mismatches.insert(mismatches.end(), other.mismatches.begin(), other.mismatches.end());
+    keep_worst(*this);
+}
+
 std::vector<bool> failing_elements(const Acceptable& acceptable, const Tensor& got) {
-    const Plane zeros = or_zeros(nullptr, got.size());
-    const ElementBounds rule(acceptable, zeros);
-    const Tally tally = tally_elements(got.contiguous(), rule);
-    return failing_among(rule, got, sort_mismatches(acceptable, got, tally.mismatches).wrong);
+    const Tally tally = tally_elements(acceptable, got);
+    return failing_among(acceptable, got, sort_mismatches(acceptable, got, tally.mismatches).wrong);
 }
 
 Record element_rule(const Acceptable& acceptable, const Tensor& got) {
+    return element_rule(acceptable, got, tally_elements(acceptable, got));
+}
+
+Record element_rule(const Acceptable& acceptable, const Tensor& got, Tally tally) {
     const Slot& slot = acceptable.slot;
-    const Plane zeros = or_zeros(nullptr, got.size());
-    const ElementBounds rule(acceptable, zeros);
-    Tally tally = tally_elements(got.contiguous(), rule);
     const Mismatches mismatches = sort_mismatches(acceptable, got, tally.mismatches);
-    tally.add_wrong(mismatches.wrong);
+    add_wrong(tally, mismatches.wrong);
 
     const Index unjudged = std::max(static_cast<Index>(tally.unbounded), mismatches.undecided);
     Evidence found{.kind = Evidence::Kind::agreement,
                    .tensor = slot.name,
-                   .ranking = ranking_of(tally, rule, got, slot.shape),
+                   .ranking = ranking_of(tally, acceptable, got),
                    .accuracy = Accuracy{
                        got.size() - unjudged, static_cast<Index>(tally.kinks), tally.max_ulps,
                        tally.value_squares > 0
@@ -241,7 +226,7 @@ Record element_rule(const Acceptable& acceptable, const Tensor& got) {
                 ? "outside the budget"
                 : "wrong, with NaN or infinity where the truth has none or the reverse");
         found.ranking->heat_maps =
-            heat_maps(slot.shape, failing_among(rule, got, mismatches.wrong));
+            heat_maps(slot.shape, failing_among(acceptable, got, mismatches.wrong));
     } else if (mismatches.undecided > 0) {
         found.kind = Evidence::Kind::doubt;
         found.message = fmt::format("{} of {} elements {}", mismatches.undecided, got.size(),

@@ -25,7 +25,7 @@ std::vector<Free> free_elements(const Ties& ties, const Frame& got) {
         const Plane zeros = or_zeros(nullptr, element_count(slot.shape));
         const ElementBounds even(ties.even[n], zeros);
         const ElementBounds largest(ties.largest[n], zeros);
-        for (Index i = 0; got[slot] && i < std::ssize(ties.even[n].bounds.slack); ++i) {
+        for (Index i = 0; got[slot] && i < std::ssize(ties.even[n].bounds->slack); ++i) {
             const double value = got[slot].at(i);
             const double distance = value - even.v[i];
             const double noise = 2 * even.e[i] + ulp(even.format, even.v[i]);

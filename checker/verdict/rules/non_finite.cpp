@@ -12,7 +12,7 @@ Mismatches sort_mismatches(const Acceptable& acceptable, const Tensor& got,
     for (std::size_t n = 0; n < positions.size(); ++n) {
         const double value = got.at(positions[n]);
         if (leeway[n].reads_overflow && std::isinf(value) &&
-            value * entry(acceptable.bounds.value, positions[n]) > 0) {
+            value * entry(acceptable.bounds->value, positions[n]) > 0) {
             ++sorted.overflowed;
         } else if (const char* reason = leeway[n].about(kind_of(value))) {
             sorted.reason = sorted.undecided++ == 0 ? reason : sorted.reason;

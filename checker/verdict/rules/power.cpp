@@ -1,8 +1,7 @@
 // How small an error the bounds would show. It follows from the bounds alone.
 
 #include "base/core/random.hpp"
-#include "checker/verdict/element_bounds.hpp"
-#include "checker/verdict/row_tasks.hpp"
+#include "checker/verdict/parts.hpp"
 #include "checker/verdict/rules.hpp"
 
 #include <fmt/core.h>
@@ -13,21 +12,9 @@
 namespace gradcheck {
 namespace {
 
-/// Of a row's elements that can show a relative error at all.
-struct Row {
-    double resolution = -1; ///< The largest size over what may hide in it; -1 if there is none.
-    double peak = 0;        ///< The largest size.
-    double reach = 0;       ///< The most that a result could be, in size, and pass.
-};
+using Row = Survey::Row;
 
-struct Survey {
-    std::vector<Row> rows;
-    Index sharp = 0;
-    Index unbounded = 0;
-    double widest = 0; ///< Of the finite radii.
-};
-
-Survey survey(const ElementBounds& bounds, const RowTasks& tasks) {
+Survey survey_of_rows(const ElementBounds& bounds, const RowTasks& tasks) {
     std::vector<Row> pieces(tasks.rows() * tasks.pieces());
     Survey found;
     std::mutex mutex;
@@ -87,18 +74,12 @@ double ranked(std::vector<double> values, Index rank) {
 }
 
 /// The resolution that one element in eight reaches, so that no one column speaks for the rest. An
-/// element below 1/64 of its row's peak counts as that large. 4,096 samples place it within 1%.
-double resolution_of_columns(const ElementBounds& bounds, const RowTasks& tasks,
-                             const Survey& found, double negligible) {
-    const Index size = tasks.rows() * tasks.width();
-    const Index samples = std::min<Index>(size, 4096);
+/// element below 1/64 of its row's peak counts as that large.
+double resolution_of_columns(const Survey& found, double negligible) {
     std::vector<double> resolutions;
-    for (Index n = 0; n < samples; ++n) {
-        const Index i = stratified_sample(n, samples, size);
-        if (bounds.shows_relative_error(i) &&
-            std::abs(bounds.v[i]) + bounds.hidden(i) > negligible) {
-            const double least = found.rows[i / tasks.width()].peak / 64;
-            resolutions.push_back(std::max(std::abs(bounds.v[i]), least) / bounds.hidden(i));
+    for (const Survey::Sample& sample : found.samples) {
+        if (sample.size + sample.hidden > negligible) {
+            resolutions.push_back(std::max(sample.size, sample.row_peak / 64) / sample.hidden);
         }
     }
     const Index count = std::ssize(resolutions);
@@ -113,8 +94,7 @@ struct Bulk {
 };
 
 /// Of the elements that could be larger than `negligible` and pass. None if there is none.
-std::optional<Bulk> bulk_of(const ElementBounds& bounds, const RowTasks& tasks, const Survey& found,
-                            double negligible) {
+std::optional<Bulk> bulk_of(const Survey& found, Index width, double negligible) {
     std::vector<double> resolutions;
     std::vector<double> peaks;
     for (const Row& row : found.rows) {
@@ -129,10 +109,10 @@ std::optional<Bulk> bulk_of(const ElementBounds& bounds, const RowTasks& tasks, 
     }
     // Any half of the rows holds one that does as well as this.
     const double of_rows = ranked(std::move(resolutions), std::max<Index>(rows / 2 - 1, 0));
-    const double of_columns = resolution_of_columns(bounds, tasks, found, negligible);
+    const double of_columns = resolution_of_columns(found, negligible);
     // The median peak of rows of 8 is what one element in 12 reaches; shorter rows make up for
     // that.
-    const Index below_peak = tasks.width() < 8 ? rows - 1 - rows * tasks.width() / 16 : rows / 2;
+    const Index below_peak = width < 8 ? rows - 1 - rows * width / 16 : rows / 2;
     return Bulk{1 / std::min(of_rows, of_columns), ranked(std::move(peaks), below_peak),
                 of_rows <= 4 * of_columns};
 }
@@ -153,14 +133,22 @@ struct Widths {
     Index over_quarter = 0;
     Index over_one = 0; ///< This and the next count no zeros, which have no size to be wrong by.
     Index over_four = 0;
+
+    void add(const Widths& other) {
+        blunt += other.blunt;
+        over_quarter += other.over_quarter;
+        over_one += other.over_one;
+        over_four += other.over_four;
+    }
 };
 
-Widths widths_of(const ElementBounds& bounds, const RowTasks& tasks, const Survey& survey,
-                 double typical_peak) {
+Widths widths_of(const Part& part, const Survey& survey, double typical_peak) {
+    const ElementBounds& bounds = part.bounds;
     Widths found;
-    for (Index i = 0; i < tasks.rows() * tasks.width(); ++i) {
+    for (Index i = 0; i < part.count; ++i) {
         const double own = std::abs(bounds.v[i]);
-        const double size = std::max({own, survey.rows[i / tasks.width()].peak, typical_peak});
+        const double peak = survey.rows[(part.first + i) / part.tasks.width()].peak;
+        const double size = std::max({own, peak, typical_peak});
         const double width = bounds.allowed(i) / size;
         found.blunt += static_cast<Index>(bounds.doubtful_radius(i) > weakest_check * size);
         if (width > weakest_check && own <= bounds.format.largest) {
@@ -174,25 +162,48 @@ Widths widths_of(const ElementBounds& bounds, const RowTasks& tasks, const Surve
 
 } // namespace
 
-Record power_rule(const Acceptable& acceptable, const std::function<double()>& of_whole_rows) {
+Survey Survey::of(const Part& part) {
+    Survey found = survey_of_rows(part.bounds, part.tasks);
+    // So many place the resolution of the columns within 1%.
+    const Index samples = std::min<Index>(part.of, 4096);
+    for (Index n = part.first * samples / part.of; n < samples; ++n) {
+        const Index i = stratified_sample(n, samples, part.of) - part.first;
+        if (i >= part.count) {
+            break;
+        }
+        if (i >= 0 && part.bounds.shows_relative_error(i)) {
+            found.samples.push_back({std::abs(part.bounds.v[i]), part.bounds.hidden(i),
+                                     found.rows[i / part.tasks.width()].peak});
+        }
+    }
+    return found;
+}
+
+void Survey::add(const Survey& other) {
+    rows.insert(rows.end(), other.rows.begin(), other.rows.end());
+    samples.insert(samples.end(), other.samples.begin(), other.samples.end());
+    sharp += other.sharp;
+    unbounded += other.unbounded;
+    widest = std::max(widest, other.widest);
+}
+
+Record power_rule(const Acceptable& acceptable, const Survey& found,
+                  const std::function<double()>& of_whole_rows) {
     const std::string& name = acceptable.slot.name;
     const Index size = element_count(acceptable.slot.shape);
-    const Plane zeros = or_zeros(nullptr, size);
-    const ElementBounds bounds(acceptable, zeros);
-    const RowTasks tasks(acceptable.slot.shape);
-    const Survey found = survey(bounds, tasks);
+    const Index width = RowTasks(acceptable.slot.shape).width();
 
-    const std::optional<Bulk> whole = bulk_of(bounds, tasks, found, 0);
+    const std::optional<Bulk> whole = bulk_of(found, width, 0);
     Power power{whole ? std::optional(whole->sensitivity) : std::nullopt, found.sharp};
     const double negligible = negligible_size(found);
     const bool has_tail =
         whole && (whole->sensitivity > weakest_check || whole->typical_peak < negligible);
-    std::optional<Bulk> bulk = has_tail ? bulk_of(bounds, tasks, found, negligible) : whole;
+    std::optional<Bulk> bulk = has_tail ? bulk_of(found, width, negligible) : whole;
     const double typical_peak =
         bulk ? std::max(bulk->typical_peak, negligible / weakest_check) : infinity;
-    const Widths widths = found.widest > weakest_check * typical_peak
-                              ? widths_of(bounds, tasks, found, typical_peak)
-                              : Widths{};
+    const auto of_part = [&](const Part& part) { return widths_of(part, found, typical_peak); };
+    const Widths widths =
+        found.widest > weakest_check * typical_peak ? over_parts(acceptable, of_part) : Widths{};
     const Index wide = widths.over_quarter;
     // The wider the budgets, the fewer of them it takes.
     bool much_is_wide = wide > 0 && (4 * widths.over_one >= size || 16 * widths.over_four >= size);

@@ -17,7 +17,7 @@ bool fits(DType dtype, double value) {
 
 bool is_narrow_in_a_shadow(const Shadows& shadows, std::size_t tensor, DType narrow) {
     for (int n = 0; n < shadows.aligned; ++n) {
-        if (has_only_digits_of(narrow, shadows.run(n)[tensor].bounds.value)) {
+        if (has_only_digits_of(narrow, shadows.run(n)[tensor].bounds->value)) {
             return true;
         }
     }

@@ -1,8 +1,37 @@
+#include "base/array/blocks.hpp"
 #include "base/array/deferred.hpp"
 
 #include <algorithm>
 
 namespace gradcheck {
+namespace {
+
+void store_from(Index first, const Array& array, const Tensor& target, Overflow overflow) {
+    if (overflow == Overflow::saturate && is_fp8(target.dtype())) {
+        const double largest = format_of(target.dtype()).largest;
+        std::vector<double> values = array.values();
+        for (double& value : values) {
+            value = std::clamp(value, -largest, largest);
+        }
+        target.write(first, values);
+        return;
+    }
+    const Body& body = array.body();
+    constexpr Index chunk = 4096;
+    parallel_ranges(body.size, chunk, [&](Index begin, Index end) {
+        if (body.dtype() == DType::fp64) {
+            target.write(first + begin, {elements(body.value) + begin, elements(body.value) + end});
+            return;
+        }
+        std::array<double, chunk> wide;
+        each(end - begin, [to = wide.data(), from = elements<float>(body.value) + begin](Index i) {
+            to[i] = from[i];
+        });
+        target.write(first + begin, std::span(wide).first(end - begin));
+    });
+}
+
+} // namespace
 
 const Arithmetic& Arithmetic::plain(DType dtype) {
     static const Arithmetic single{Number::fp32};
@@ -27,12 +56,11 @@ Array Arithmetic::load(const Tensor& tensor) const {
         return {};
     }
     if (is_floating(tensor.dtype())) {
-        return Deferred::array(*this, tensor, 0, tensor.shape());
+        return Deferred::array(*this, tensor);
     }
     // fp32 would not hold every index.
     const bool index = tensor.dtype() != DType::boolean && number == Number::fp32;
-    Body body =
-        Deferred::array(index ? plain(DType::fp64) : *this, tensor, 0, tensor.shape()).body();
+    Body body = Deferred::array(index ? plain(DType::fp64) : *this, tensor).body();
     body.lineage.repeats = true;
     return finish(std::move(body));
 }
@@ -51,31 +79,17 @@ void store(const Array& array, const Tensor& target, Overflow overflow) {
                                 Shape(target.shape().size()), 0));
         return;
     }
-    const Body& body = array.body();
-    if (body.size != target.size()) {
-        throw std::logic_error("a kernel returned " + to_string(body.shape) + " for " +
+    if (array.size() != target.size()) {
+        throw std::logic_error("a kernel returned " + to_string(array.shape()) + " for " +
                                to_string(target.shape()));
     }
-    if (overflow == Overflow::saturate && is_fp8(target.dtype())) {
-        const double largest = format_of(target.dtype()).largest;
-        std::vector<double> values = array.values();
-        for (double& value : values) {
-            value = std::clamp(value, -largest, largest);
-        }
-        target.write(0, values);
+    const Index row = deferred_row(array);
+    if (row == 0) {
+        store_from(0, array, target, overflow);
         return;
     }
-    constexpr Index chunk = 4096;
-    parallel_ranges(body.size, chunk, [&](Index begin, Index end) {
-        if (body.dtype() == DType::fp64) {
-            target.write(begin, {elements(body.value) + begin, elements(body.value) + end});
-            return;
-        }
-        std::array<double, chunk> wide;
-        each(end - begin, [to = wide.data(), from = elements<float>(body.value) + begin](Index i) {
-            to[i] = from[i];
-        });
-        target.write(begin, std::span(wide).first(end - begin));
+    parallel_ranges(array.size(), part_size(row), [&](Index begin, Index end) {
+        store_from(begin, part_of(array, begin, end - begin), target, overflow);
     });
 }
 

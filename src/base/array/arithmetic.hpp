@@ -21,7 +21,7 @@ struct Arithmetic {
     std::optional<Shadow> shadow;        ///< Needs a model.
     Boundaries* boundaries = nullptr;    ///< For a graph.
     std::optional<TensorCoreUnit> cores; ///< They take the products of an arithmetic in fp32.
-    /// Large results may be computed only when they are read, so the Call must outlive them too.
+    /// Large results may be computed only when they are read, which it must then outlive too.
     bool defers = false;
 
     /// What a device computes in: fp64 for fp64, otherwise fp32.

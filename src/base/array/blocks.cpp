@@ -1,6 +1,8 @@
 // Evaluation block by block, so that temporaries stay in cache.
 
-#include "base/array/body.hpp"
+#include "base/array/blocks.hpp"
+
+#include "base/array/deferred.hpp"
 
 #include <algorithm>
 #include <cstring>
@@ -52,9 +54,7 @@ class Assembly {
 
     void claim(const Body& part, Index rows, Place place) {
         const std::scoped_lock lock(mutex_);
-        const Index sums = lineage_.fewest_sums + part.lineage.fewest_sums;
-        lineage_ = lineage_.beside(part.lineage);
-        lineage_.fewest_sums = sums;
+        lineage_ = stacked(lineage_, part.lineage);
         if (whole_.arithmetic == nullptr) {
             whole_ = {part.arithmetic, part.shape};
             whole_.shape[0] = rows;
@@ -76,6 +76,19 @@ class Assembly {
     std::array<std::vector<Place>, Body::planes.size()> written_;
 };
 
+Arrays rows_of(const Arrays& operands, Index begin, Index end) {
+    Arrays blocks;
+    for (const Array& operand : operands) {
+        const bool shared = operand && operand.shape()[0] == 1;
+        blocks.push_back(shared ? operand : slice(operand, 0, begin, end - begin));
+    }
+    return blocks;
+}
+
+Array now(const Call& call, const Arrays& operands, const BlockFormula& formula) {
+    return by_rows(operands, [&](const Arrays& block) { return Arrays{formula(call, block)}; })[0];
+}
+
 } // namespace
 
 Arrays by_rows(const Arrays& operands, const std::function<Arrays(const Arrays&)>& body) {
@@ -89,18 +102,10 @@ Arrays by_rows(const Arrays& operands, const std::function<Arrays(const Arrays&)
     if (rows <= block_rows) {
         return body(operands);
     }
-    const auto run = [&](Index begin, Index end) {
-        Arrays blocks;
-        for (const Array& operand : operands) {
-            const bool shared = operand && operand.shape()[0] == 1;
-            blocks.push_back(shared ? operand : slice(operand, 0, begin, end - begin));
-        }
-        return body(blocks);
-    };
     std::vector<Assembly> assemblies;
     std::once_flag sized;
     parallel_ranges(rows, block_rows, [&](Index begin, Index end) {
-        const Arrays blocks = run(begin, end);
+        const Arrays blocks = body(rows_of(operands, begin, end));
         std::call_once(sized, [&] { assemblies = std::vector<Assembly>(blocks.size()); });
         for (std::size_t i = 0; i < blocks.size(); ++i) {
             assemblies[i].put(blocks[i], begin, end - begin, rows);
@@ -111,6 +116,36 @@ Arrays by_rows(const Arrays& operands, const std::function<Arrays(const Arrays&)
         results.push_back(assembly.take());
     }
     return results;
+}
+
+bool would_defer(const Arrays& operands) {
+    // A smaller result stays in the last cache anyway.
+    constexpr Index fewest_elements = Index{1} << 19U;
+    const Array& first = operands[0];
+    if (first.size() < fewest_elements || first.size(0) == 1) {
+        return false;
+    }
+    const Deferred* unread = Body::unread(first);
+    return (unread != nullptr ? unread->arithmetic() : *first.body().arithmetic).defers;
+}
+
+Array by_rows_when_read(const Call& call, const Arrays& operands, const BlockFormula& formula) {
+    const Array first_row =
+        would_defer(operands) ? formula(call, rows_of(operands, 0, 1)) : Array();
+    if (!first_row || first_row.size() == 0) {
+        return now(call, operands, formula);
+    }
+    const Index row = first_row.size();
+    const auto fill = [call, operands, formula, row](Index first, Body& body) {
+        const Index end = (first + body.size + row - 1) / row;
+        const Array rows = now(call, rows_of(operands, first / row, end), formula);
+        body = reshape(part_of(rows, first % row, body.size), body.shape).body();
+    };
+    Shape shape = first_row.shape();
+    shape[0] = operands[0].size(0);
+    return Deferred::array(*first_row.body().arithmetic,
+                           std::make_shared<const Deferred::Source>(Deferred::Source{fill, row}), 0,
+                           shape);
 }
 
 } // namespace gradcheck

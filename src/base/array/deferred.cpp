@@ -36,6 +36,7 @@ Plane converted(const Tensor& source, Index first, Index size, DType dtype) {
 }
 
 void read_planes(const Tensor& source, Index first, Body& body) {
+    body.lineage.origin = origin_of(source.dtype());
     body.value = converted(source, first, body.size, body.dtype());
     if (body.arithmetic->number == Arithmetic::Number::double_double) {
         body.low = or_zeros(nullptr, body.size);
@@ -52,17 +53,26 @@ void read_planes(const Tensor& source, Index first, Body& body) {
 
 } // namespace
 
-Deferred::Deferred(Tensor source, Index first, Body outline)
+Deferred::Deferred(std::shared_ptr<const Source> source, Index first, Body outline)
     : source_(std::move(source)), first_(first), body_(std::move(outline)) {}
 
-Array Deferred::array(const Arithmetic& arithmetic, const Tensor& source, Index first,
-                      const Shape& shape) {
+Array Deferred::array(const Arithmetic& arithmetic, const Tensor& tensor) {
+    if (tensor.size() <= parallel_grain) {
+        Body body{&arithmetic, tensor.shape(), tensor.size()};
+        read_planes(tensor, 0, body);
+        return finish(std::move(body));
+    }
+    const auto fill = [tensor](Index first, Body& body) { read_planes(tensor, first, body); };
+    return array(arithmetic, std::make_shared<const Source>(Source{fill}), 0, tensor.shape());
+}
+
+Array Deferred::array(const Arithmetic& arithmetic, std::shared_ptr<const Source> source,
+                      Index first, const Shape& shape) {
     Body body{&arithmetic, shape, element_count(shape)};
-    body.lineage.origin = origin_of(source.dtype());
     if (body.size <= parallel_grain) {
-        read_planes(source, first, body);
+        source->fill(first, body);
     } else {
-        body.deferred = std::make_shared<Deferred>(source, first, body);
+        body.deferred = std::make_shared<Deferred>(std::move(source), first, body);
     }
     return finish(std::move(body));
 }
@@ -74,7 +84,7 @@ Array Deferred::window(Index first, const Shape& shape) const {
 const Body& Deferred::read() {
     const std::scoped_lock lock(mutex_);
     if (!read_) {
-        read_planes(source_, first_, body_);
+        source_->fill(first_, body_);
         read_ = true;
     }
     return body_;

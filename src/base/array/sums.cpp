@@ -1,7 +1,11 @@
+#include "base/array/blocks.hpp"
+#include "base/array/deferred.hpp"
 #include "base/array/pattern.hpp"
 
 #include <algorithm>
+#include <cstring>
 #include <map>
+#include <numeric>
 
 namespace gradcheck {
 namespace {
@@ -165,18 +169,52 @@ struct RunningSum {
     }
 };
 
-template <class Summation> void track(const Summation& summation, const Body& terms, Body& result) {
+template <class Summation, class Term>
+Plane totals(const Summation& summation, Index size, Term term) {
+    Plane found = allocate(size * sizeof(double));
+    summation.template run<double>(
+        term, [to = elements(found)](Index o, double total) { to[o] = total; });
+    return found;
+}
+
+/// For each result, the totals of its terms' errors. A null plane is all zeros.
+struct Inherited {
+    Plane worst;
+    Plane variance;
+    Plane shared; ///< An error that the terms share, as from a common factor, does not average out.
+    Plane slack;
+
+    template <class Summation>
+    static Inherited of(const Summation& summation, const Body& terms, Index size) {
+        const auto total = [&](const Plane& plane) {
+            const auto term = [from = elements(plane)](Index i, Index) { return from[i]; };
+            return plane ? totals(summation, size, term) : nullptr;
+        };
+        const auto deviation = [t = elements(terms.value), s = elements(terms.variance)](
+                                   Index i, Index) { return std::copysign(std::sqrt(s[i]), t[i]); };
+        return {total(terms.worst), total(terms.variance),
+                terms.worst ? totals(summation, size, deviation) : nullptr, total(terms.slack)};
+    }
+
+    void add(const Inherited& other, Index size) {
+        for (const auto plane :
+             {&Inherited::worst, &Inherited::variance, &Inherited::shared, &Inherited::slack}) {
+            if (this->*plane && other.*plane) {
+                each(size, [to = elements(this->*plane), from = elements(other.*plane)](Index o) {
+                    to[o] += from[o];
+                });
+            } else if (other.*plane) {
+                this->*plane = other.*plane;
+            }
+        }
+    }
+};
+
+template <class Summation>
+void track(const Summation& summation, const Body& terms, const Inherited& inherited,
+           Body& result) {
     const ErrorModel& model = *result.model();
-    const auto total_of = [&](auto term) {
-        Plane totals = allocate(result.size * sizeof(double));
-        summation.template run<double>(
-            term, [to = elements(totals)](Index o, double total) { to[o] = total; });
-        return totals;
-    };
-    const auto total_of_plane = [&](const Plane& plane) {
-        return plane ? total_of([from = elements(plane)](Index i, Index) { return from[i]; })
-                     : or_zeros(nullptr, result.size);
-    };
+    const auto total_of = [&](auto term) { return totals(summation, result.size, term); };
     const double* t = elements(terms.value);
     const Plane magnitude = total_of([t](Index i, Index) { return std::abs(t[i]); });
     const Plane squares = total_of([t](Index i, Index) { return t[i] * t[i]; });
@@ -200,37 +238,33 @@ template <class Summation> void track(const Summation& summation, const Body& te
             : total_of([t, step = summation.around.inner](Index i, Index) {
                   return i >= step ? pick((t[i] == t[i - step]) & (t[i] != 0), 1, 0) : 0;
               });
-    // An error that the terms share, as from a common factor, does not average out.
-    const Plane shared = !terms.worst ? or_zeros(nullptr, result.size)
-                                      : total_of([t, s = elements(terms.variance)](Index i, Index) {
-                                            return std::copysign(std::sqrt(s[i]), t[i]);
-                                        });
-    const Plane worst = total_of_plane(terms.worst);
-    const Plane variance = total_of_plane(terms.variance);
+    const Plane shared = or_zeros(inherited.shared, result.size);
+    const Plane worst = or_zeros(inherited.worst, result.size);
+    const Plane variance = or_zeros(inherited.variance, result.size);
     const Rounding last = model.after_sum();
     set_errors(result, last, [&](Index o) {
         const auto at = [o](const Plane& plane) { return elements(plane)[o]; };
         const double n = summation.count(o);
         const Pattern pattern = patterns.empty() ? Pattern{} : patterns[o];
-        const Errors inherited{
+        const Errors of_terms{
             at(worst) * model.stretch(n),
             std::max(at(variance) * (1 + pattern.copies), at(variance) + at(shared) * at(shared))};
         const Errors own = Errors{0, at(absorbed) * at(absorbed) / 16} +
                            model.accumulation({n, at(result.value), at(magnitude), at(squares),
                                                at(copies) + pattern.copies, pattern.stray},
                                               terms.lineage.repeats);
-        return inherited + Errors{pick(n > 1, own.worst, 0), pick(n > 1, own.variance, 0)};
+        return of_terms + Errors{pick(n > 1, own.worst, 0), pick(n > 1, own.variance, 0)};
     });
     result.lineage.common_error += model.lean(summation.longest());
-    if (terms.slack) {
-        const Plane slack = total_of_plane(terms.slack);
+    if (const Plane& slack = inherited.slack) {
         set_slack(result, last,
                   [&](Index o) { return elements(slack)[o] * model.stretch(summation.count(o)); });
     }
 }
 
 template <class Summation>
-Array accumulate(const Summation& summation, const Body& terms, Shape shape) {
+Array accumulate(const Summation& summation, const Body& terms, Shape shape,
+                 const std::optional<Inherited>& inherited = {}) {
     Body result = Body::blank(*terms.arithmetic, std::move(shape));
     // The running totals of one line share their errors, and count as one sum.
     const Index sharing =
@@ -244,9 +278,42 @@ Array accumulate(const Summation& summation, const Body& terms, Shape shape) {
             [to = Numbers<T>(result)](Index o, Total total) { to.set(o, static_cast<T>(total)); });
     });
     if (result.model() != nullptr) {
-        track(summation, terms, result);
+        track(summation, terms,
+              inherited ? *inherited : Inherited::of(summation, terms, result.size), result);
     }
     return finish(std::move(result));
+}
+
+/// Sums the rows of an array that has yet to be computed. Only its values are held whole, since
+/// they are read twice.
+Array sum_of_deferred_rows(const Array& a, const Around& around, const Shape& shape) {
+    const Index width = around.inner;
+    const Index part = part_size(std::lcm(width, deferred_row(a)));
+    const Index group = (a.size() / part / 64 + 1) * part;
+    Body terms = Body::blank(Body::unread(a)->arithmetic(), a.shape());
+    std::vector<std::pair<Inherited, Lineage>> groups((a.size() + group - 1) / group);
+    parallel_ranges(a.size(), group, [&](Index begin, Index end) {
+        auto& [inherited, lineage] = groups[begin / group];
+        for (Index first = begin; first < end; first += part) {
+            const Array rows = part_of(a, first, std::min(part, end - first));
+            const Body& body = rows.body();
+            for (const auto plane : {&Body::value, &Body::low}) {
+                if (terms.*plane) {
+                    std::memcpy(elements(terms.*plane) + first, elements(body.*plane),
+                                body.size * sizeof(double));
+                }
+            }
+            const AxisSum down{{{body.size / width, width}, 0}};
+            inherited.add(Inherited::of(down, body, width), width);
+            lineage = stacked(lineage, body.lineage);
+        }
+    });
+    Inherited all;
+    for (const auto& [inherited, lineage] : groups) {
+        all.add(inherited, width);
+        terms.lineage = stacked(terms.lineage, lineage);
+    }
+    return accumulate(AxisSum{around}, terms, shape, all);
 }
 
 } // namespace
@@ -269,7 +336,10 @@ Array sum(const Array& a, const Shape& axes) {
     }
     const Index count = std::ssize(reduced);
     if (reduced.back() - reduced.front() + 1 == count) {
-        return accumulate(AxisSum{{a.shape(), reduced.front(), count}}, a.body(), shape);
+        const Around around(a.shape(), reduced.front(), count);
+        return deferred_row(a) > 0 && Body::unread(a)->arithmetic().model && around.outer == 1
+                   ? sum_of_deferred_rows(a, around, shape)
+                   : accumulate(AxisSum{around}, a.body(), shape);
     }
     kept.insert(kept.end(), reduced.begin(), reduced.end());
     const Array gathered = permute(a, kept);

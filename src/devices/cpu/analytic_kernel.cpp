@@ -10,7 +10,11 @@ namespace {
 class AnalyticKernel : public Kernel {
   public:
     AnalyticKernel(Call call, const Arithmetics& arithmetics)
-        : call_(std::move(call)), arithmetics_(arithmetics) {}
+        : call_(std::move(call)), arithmetics_(arithmetics) {
+        for (Arithmetic& arithmetic : arithmetics_) {
+            arithmetic.defers = call_.nodes.empty();
+        }
+    }
 
     void run(int pass, Frame& frame) override {
         const Arithmetic& arithmetic = arithmetics_.at(pass);
