@@ -35,9 +35,9 @@ class Gradcheck:
         assert status is None or done.returncode == status, f"{done.stdout}\n{done.stderr}"
         return done
 
-    def report(self, *arguments, status=0):
+    def report(self, *arguments, status=0, **options):
         """The JSON report of `gradcheck run ARGUMENTS`."""
-        return json.loads(self("run", *arguments, "--json", "-", status=status).stdout)
+        return json.loads(self("run", *arguments, "--json", "-", status=status, **options).stdout)
 
     def spec(self, *cases, name="suite", **top_level):
         """Writes the cases to NAME.json, and returns that file's name."""

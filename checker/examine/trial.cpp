@@ -162,7 +162,8 @@ Record Trial::judge_by_tiers(Question question, int order, std::vector<Slot> ope
 Record Trial::judge(const Execution& run, const Call& call, const Standard& standard,
                     Device* device, bool keeps) const {
     const Call ran = up_to_order(call, run.order);
-    const Question asked = question(ran, standard, device, run.frame);
+    Question asked = question(ran, standard, device, run.frame);
+    asked.once = !keeps;
     std::vector<Slot> judged = judged_slots(ran);
     Record record;
     for (int order = 0; order <= run.order; ++order) {

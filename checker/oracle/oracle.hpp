@@ -28,6 +28,7 @@ struct Question {
     /// From 0. An oracle that samples starts with few shadows, and takes more for a greater effort.
     int effort = 0;
     std::optional<Tier> tier; ///< A stricter one than the standard's, which is being tried first.
+    bool once = false;        ///< No other run will be held to the answer, so it need not be kept.
 };
 
 /// Whether a variation whose true values are these is worth the cost of its budget.

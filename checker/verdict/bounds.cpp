@@ -10,14 +10,15 @@ namespace gradcheck {
 TensorBounds::TensorBounds(Find find, Index size, Index row)
     : later_(std::make_shared<Later>(Later{std::move(find), size, row})) {}
 
-const Bounds& TensorBounds::operator*() const {
-    if (!later_) {
-        return held_;
-    }
-    if (!later_->whole) {
+void TensorBounds::hold() const {
+    if (later_ && !later_->whole) {
         later_->whole = later_->find(0, later_->size);
     }
-    return *later_->whole;
+}
+
+const Bounds& TensorBounds::operator*() const {
+    hold();
+    return later_ ? later_->whole.value() : held_;
 }
 
 Bounds TensorBounds::part(Index first, Index count) const {

@@ -37,7 +37,9 @@ class TensorBounds {
     /// `row` elements are computed together.
     TensorBounds(Find find, Index size, Index row);
 
-    /// All of them, which are then kept.
+    /// Finds all of them, and keeps them.
+    void hold() const;
+    /// All of them, which are then held.
     const Bounds& operator*() const;
     const Bounds* operator->() const { return &**this; }
 

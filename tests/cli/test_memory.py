@@ -1,7 +1,9 @@
 """Many results in little memory."""
 
 import json
+import os
 import resource
+import subprocess
 import xml.etree.ElementTree as ET
 
 import pytest
@@ -19,6 +21,23 @@ def limited(gradcheck):
         return gradcheck(*arguments, status=status, preexec_fn=limit)
 
     return run
+
+
+@pytest.mark.parametrize(
+    "op, inputs",
+    [("rms_norm", {"weight": {"shape": [4096]}}), ("softmax", {})],
+    ids=["rms_norm", "softmax"],
+)
+def test_a_large_case_that_passes_takes_under_four_times_its_tensors(gradcheck, op, inputs):
+    inputs = {"x": {"shape": [4096, 4096]}, **inputs}
+    spec = gradcheck.spec({"name": op, "op": op, "dtypes": ["bf16"], "order": 1, "inputs": inputs})
+    with subprocess.Popen(
+        [gradcheck.program, "run", spec, "--jobs=2"], cwd=gradcheck.folder
+    ) as run:
+        # A child's peak starts at its parent's, which is far below this limit.
+        _, status, usage = os.wait4(run.pid, 0)
+    assert status == 0
+    assert usage.ru_maxrss * 1024 < 4 * (4 * 2 * 4096 * 4096)  # x, y and their gradients.
 
 
 def test_twenty_thousand_cases_are_reported_and_gated_in_280_megabytes(gradcheck, limited):

@@ -62,6 +62,11 @@ class PreciseOracle final : public OracleInterface {
         const Standard& standard = question.standard;
         const int effort = is_sampled() ? question.effort : 0;
         Expectation expected{tensors(standard, order, effort), problem_->draws};
+        for (const Acceptable& tensor : expected.tensors) {
+            if (!question.once) {
+                tensor.bounds.hold();
+            }
+        }
         std::erase_if(expected.draws, [order](const Drawn&) { return order > 0; });
         open_ = with_open_kinks(standard);
         is_final_ = !would_try_harder(question, {});
