@@ -81,7 +81,9 @@ def rerun_in_fp64(function, data):
     """The recipe: forward and backward in fp32 and again in fp64, and `assert_close`."""
     upstream, runs = None, []
     for dtype in (torch.float32, torch.float64):
-        inputs = [x.detach().to(dtype).requires_grad_() if x.is_floating_point() else x for x in data]
+        inputs = [
+            x.detach().to(dtype).requires_grad_() if x.is_floating_point() else x for x in data
+        ]
         y = function(*inputs)
         upstream = torch.empty_like(y).uniform_(-1, 1) if upstream is None else upstream
         leaves = [tensor for tensor in inputs if tensor.requires_grad]

@@ -10,11 +10,10 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from typing import NamedTuple
 
+import gradcheck
 import peers
 import torch
 from cases import ROOT
-
-import gradcheck
 
 PROGRAM = ROOT / "build/gradcheck"
 

@@ -22,6 +22,7 @@ CONVERT = {
     "jax": lambda x: jnp.asarray(x.numpy()),
     "paddle": lambda x: paddle.to_tensor(x.numpy()),
 }
+ORACLES = ["op", "reference", "differences"]
 every_framework = pytest.mark.parametrize("convert", CONVERT.values(), ids=CONVERT)
 Pair = collections.namedtuple("Pair", "first second")
 
@@ -115,7 +116,7 @@ def test_an_integer_output_that_the_reference_lacks_is_not_checked():
     assert "output 1 (the reference lacks it)" in result.not_checked
 
 
-@pytest.mark.parametrize("how", [{"op": "neg"}, {"reference": torch.neg}, {}], ids=str)
+@pytest.mark.parametrize("how", [{"op": "neg"}, {"reference": torch.neg}, {}], ids=ORACLES)
 def test_the_callers_upstream_gradient_comes_with_its_strides(how):
     seen = []
     upstream = (torch.randn(8, 10) * 1000)[:, ::2].T
@@ -140,7 +141,7 @@ def test_upstream_gradients_are_matched_by_key():
     assert [failing(one) for one in found.failures] == [["grad.x"]]
 
 
-@pytest.mark.parametrize("how", [{"op": "exp"}, {"reference": torch.exp_}, {}], ids=str)
+@pytest.mark.parametrize("how", [{"op": "exp"}, {"reference": torch.exp_}, {}], ids=ORACLES)
 def test_a_write_must_be_declared(how):
     def kernel(factor):
         return lambda x: skewed(x.exp_(), factor)
