@@ -4,11 +4,9 @@ import re
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-#: The folders of each row of the page's table, from the top.
-LAYERS = [
-    re.findall(r"`([\w/]+/)`", row)
-    for row in re.findall(r"^\| (`.*?) \|", (ROOT / "docs/architecture.md").read_text(), re.M)
-]
+LAYOUT = (ROOT / "docs/architecture.md").read_text().split("\n## Layout\n")[1].split("\n## ")[0]
+#: The folders of each row of that section's table, from the top.
+LAYERS = [re.findall(r"`([\w/]+/)`", row) for row in re.findall(r"^\| (`.*?) \|", LAYOUT, re.M)]
 DEPTH = {folder: depth for depth, folders in enumerate(LAYERS) for folder in folders}
 
 
