@@ -68,7 +68,7 @@ function tensorView(tensor, working, label) {
   const failing = tensor.status === "fail" || tensor.status === "xfail";
   const columns = [
     html("span.id", {}, html("b", { title: tensor.name }, label), html("span.note", {}, ` ${dtype} ${indexText(tensor.shape)}`)),
-    [badge(tensor.status), tensor.tier_needed && html("span.note", {}, ` at ${tensor.tier_needed}`)],
+    [badge(tensor.status), tensor.tier_needed && html("span.note", {}, ` at tier ${tensor.tier_needed}`)],
     tensor.failed > 0 ? html("b.bad", {}, `${whole(tensor.failed)} of ${whole(tensor.elements)} fail`)
       : tensor.compared < tensor.elements ? `${whole(tensor.compared)} of ${whole(tensor.elements)} compared`
         : whole(tensor.elements),
@@ -164,7 +164,7 @@ function caseView(result) {
         tensorTree(details.tensors, result.dtype))),
     html("div.pair", {},
       details.spec !== "null" && html("section.panel", {}, html("h2", {}, "Spec"),
-        html("pre", {}, indentJson(details.spec))),
+        html("pre.spec", { tabindex: 0 }, indentJson(details.spec))),
       policies.size > 0 && html("section.panel", {}, html("h2", {}, "Policy in force"),
         [...policies].map(([text, tensors]) => html("p", {},
           html("span.id", {}, tensors.map(({ name }) => name).join(", ")), html("br"), text)))),
