@@ -14,6 +14,8 @@ constexpr Index fewest_for_a_ratio = 16;
 /// The relative RMS error of correct rounding, in unit roundoffs.
 constexpr double rounding_error = 0.4;
 
+bool is_precise(const TensorResult& tensor) { return tensor.oracle == name(Oracle::precise); }
+
 bool has_sums(const TensorResult& tensor) { return tensor.longest_sum > 1; }
 
 /// Elements that share a sum, as in a softmax's row, share its error.
@@ -29,12 +31,11 @@ double luck(const TensorResult& tensor) {
 /// At most the error over that of correct rounding: a baseline that did better was lucky. Under fd
 /// the errors are mostly the oracle's own, and say nothing.
 double growth_of(const TensorResult& before, const TensorResult& after) {
-    if (before.oracle != name(Oracle::precise) || after.oracle != name(Oracle::precise) ||
-        after.rms_sigma <= 0) {
+    if (before.oracle != after.oracle || after.oracle == name(Oracle::fd) || after.rms_sigma <= 0) {
         return 0;
     }
-    // Sigma depends on the policy.
-    const double ratio = before.precision == after.precision
+    // Sigma depends on the policy, and under a reference on the tier that was needed.
+    const double ratio = is_precise(after) && before.precision == after.precision
                              ? after.rms_sigma / before.rms_sigma
                              : after.rms_relative / before.rms_relative;
     return std::min(ratio, after.max_ulps / 0.5);
@@ -58,11 +59,23 @@ double by_reordering(const TensorResult& tensor) {
 }
 
 bool exceeds_any_order(const TensorResult& tensor) {
+    if (!is_precise(tensor)) { // Shadows measure sigma too roughly.
+        return false;
+    }
     if (independent_errors(tensor) == 0) {
         // On repetitive data only the worst case holds, which is half of the budget.
         return !tensor.worst.empty() && tensor.worst.front().budget_used > 0.5;
     }
     return tensor.rms_sigma > serial_error * luck(tensor);
+}
+
+/// The growth of the error, if it made the kernel need a looser tier. A kernel on the edge of two
+/// tiers may need either, by the luck of its data, but then has the same error.
+std::optional<double> growth_across_tiers(const TensorResult& before, const TensorResult& after) {
+    const double growth = after.rms_relative / before.rms_relative;
+    const double chance = 1.25 + 3 / std::sqrt(static_cast<double>(after.compared));
+    const bool looser = before.tier_needed && after.tier_needed > before.tier_needed;
+    return looser && growth > chance ? std::optional(growth) : std::nullopt;
 }
 
 } // namespace
@@ -73,7 +86,7 @@ std::optional<double> material_growth(const TensorResult& before, const TensorRe
     const bool material =
         growth >= least_growth &&
         (exceeds_any_order(after) || grew_by(by_reordering(after), before, after, dtype));
-    return material ? std::optional(growth) : std::nullopt;
+    return material ? std::optional(growth) : growth_across_tiers(before, after);
 }
 
 std::optional<double> material_decline(const TensorResult& before, const TensorResult& after,

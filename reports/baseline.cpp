@@ -83,9 +83,14 @@ class Remarks {
         tensors.push_back(after.name);
         if (factor > largest_factor_[kind]) {
             largest_factor_[kind] = factor;
-            remarks = {{fmt::format("error up to {:.3g} times {} (relative RMS {:.2g} to {:.2g})",
+            const std::string tiers =
+                before.tier_needed && after.tier_needed && before.tier_needed != after.tier_needed
+                    ? fmt::format(", tier {} to {}", name(*before.tier_needed),
+                                  name(*after.tier_needed))
+                    : "";
+            remarks = {{fmt::format("error up to {:.3g} times {} (relative RMS {:.2g} to {:.2g}{})",
                                     factor, kind == worse ? "larger" : "smaller",
-                                    before.rms_relative, after.rms_relative),
+                                    before.rms_relative, after.rms_relative, tiers),
                         {}}};
         }
         remarks.begin()->second = tensors;
@@ -124,7 +129,8 @@ void compare_accuracy(const TensorResult& before, const TensorResult& after, DTy
 /// Two judgements of one tensor. `dtype` is the working one.
 void compare_judged(const TensorResult& before, const TensorResult& after, DType dtype,
                     Remarks& remarks) {
-    if (before.oracle == name(Oracle::precise) && after.oracle != before.oracle) {
+    if (after.oracle != before.oracle &&
+        (before.oracle == name(Oracle::precise) || after.oracle == name(Oracle::fd))) {
         remarks.add(lost, fmt::format("a weaker oracle, {}", after.oracle), after.name);
     } else if (is_looser(before, after)) {
         remarks.add(lost,

@@ -186,11 +186,11 @@ std::string result_text(const Result& result, bool every_tensor, const TerminalS
     if (result.checker_error) {
         text += "  This is a fault of gradcheck, and says nothing about the kernel.\n";
     }
-    // The message of an ordinary failure only sums up the lines on its tensors.
+    // The message of an ordinary failure or doubt only sums up the lines on its tensors.
     const bool told_by_tensors =
-        result.status == Status::fail && !result.checker_error &&
-        std::any_of(result.tensors.begin(), result.tensors.end(),
-                    [](const TensorResult& tensor) { return tensor.status == Status::fail; });
+        (result.status == Status::fail || result.status == Status::inconclusive) &&
+        !result.checker_error &&
+        std::ranges::count(result.tensors, result.status, &TensorResult::status) > 0;
     if (!told_by_tensors) {
         text += indented(result.message, "  ");
     }

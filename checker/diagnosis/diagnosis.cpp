@@ -80,8 +80,8 @@ std::vector<Finding> findings(const Failure& failure, Experiments& tries) {
         return found;
     }
     if (!tries.scene.oracle.knows_truth()) {
-        first_of({all_zeros, symmetric_input, fp32_inside_fp64, straight_through, operand_ignored,
-                  common_factor, narrower_working_dtype});
+        first_of({all_zeros, symmetric_input, fp32_inside_fp64, operand_ignored, common_factor,
+                  narrower_working_dtype, straight_through});
         return found;
     }
     if (failed_by(failure.verdict, Rule::bias)) {

@@ -166,8 +166,10 @@ Clue undeclared_tensor_cores(const Failure& failure, Experiments& tries) {
                                failure.verdict.longest_sum, remedy(tries))};
 }
 
-Clue undeclared_fast_math(const Failure& /*failure*/, Experiments& tries) {
-    if (!misses(tries, "fast_math")) {
+Clue undeclared_fast_math(const Failure& failure, Experiments& tries) {
+    // No GPU approximates in fp64, so an error that shows there too is the formula's.
+    if (!misses(tries, "fast_math") ||
+        in_wider_dtype(failure, tries, DType::fp64) == Status::fail) {
         return std::nullopt;
     }
     return Finding{"fast_math", "the errors are within those of a GPU's approximate tanh, log, sin "

@@ -184,3 +184,24 @@ def test_a_run_that_the_device_newly_refuses_is_no_longer_checked(gradcheck):
     (gradcheck.folder / "new.json").write_text(json.dumps(report))
     assert "a second run" in gradcheck("compare", "old.json", "new.json", status=1).stdout
     gradcheck("compare", "new.json", "new.json")
+
+
+@pytest.mark.parametrize(
+    ("change", "growth", "words"),
+    [
+        ({"tier_needed": "saved"}, 1.7, "tier strict to saved"),
+        ({"tier_needed": "saved"}, 1.1, "no change"),
+        ({}, 1.7, "no change"),
+        ({"max_ulps": 30}, 10, "10 times larger"),
+        ({"oracle": "fd"}, 1, "a weaker oracle, fd"),
+    ],
+)
+def test_the_gate_compares_results_under_a_reference(gradcheck, change, growth, words):
+    report = gradcheck.report(gradcheck.spec(wide(dtypes=["bf16"], order=0)))
+    (tensor,) = report["results"][0]["tensors"]
+    tensor.update(oracle="shadow", tier_needed="strict")
+    (gradcheck.folder / "old.json").write_text(json.dumps(report))
+    tensor.update(change, rms_relative=growth * tensor["rms_relative"])
+    (gradcheck.folder / "new.json").write_text(json.dumps(report))
+    done = gradcheck("compare", "old.json", "new.json", status=int(words != "no change"))
+    assert words in done.stdout

@@ -255,7 +255,7 @@ def test_a_wrong_shape_is_named():
         ((torch.ones(2),), {"policy": "sloppy"}, gradcheck.Error, "sloppy"),
         ((torch.ones(2),), {"wrt": ["z"]}, gradcheck.Error, "z"),
         ((torch.ones(2),), {"reference": torch.sum}, gradcheck.Error, "shapes"),
-        ((torch.ones(2),), {"order": 3}, ValueError, "order"),
+        ((torch.ones(2),), {"order": 4}, ValueError, "order"),
         ((torch.ones(2), 0), {"op": "tanh"}, TypeError, "attrs="),
         ((torch.arange(2),), {}, TypeError, "floating"),
         ((torch.ones(2) * 1j,), {"op": "tanh"}, TypeError, "complex"),

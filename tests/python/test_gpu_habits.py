@@ -148,7 +148,7 @@ def test_guards_round_a_jax_array():
         poke(x.unsafe_buffer_pointer(), 8)
         return jnp.tanh(x)
 
-    result = gradcheck.check(tanh, (jnp.linspace(-1, 1, 8),), op="tanh", order=0)
+    result = gradcheck.check(tanh, (jnp.linspace(-1, 1, 8, dtype="float32"),), op="tanh", order=0)
     assert result.status == "fail" and "past its end (from offset 8)" in str(result)
 
 

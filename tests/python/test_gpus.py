@@ -190,7 +190,7 @@ def test_fast_math_admits_the_documented_errors_and_no_more(name, oracle):
     def check(times, policy):
         def kernel(x):
             y = exact(x.double())
-            return (y + times * error(x, y)).to(x.dtype)
+            return y if x.dtype == torch.float64 else (y + times * error(x, y)).to(x.dtype)
 
         how = {oracle: name if oracle == "op" else exact}
         return gradcheck.check(

@@ -130,7 +130,8 @@ def test_the_diagnosis_is_that_of_a_file_of_kernels(
         f"{KERNELS}\ndevice = gradcheck.TorchDevice('mine')\ndevice.op('{op}')({wrapper})",
     )
     (replayed,) = run("replay.json", "--device=mine.py", status=1)
-    assert [it["text"] for it in replayed["tensors"][0]["diagnosis"]] == findings(result)
+    as_flags = [text.replace('policy="tf32"', "--policy tf32") for text in findings(result)]
+    assert [it["text"] for it in replayed["tensors"][0]["diagnosis"]] == as_flags
 
 
 def test_a_count_that_overflows_is_not_blamed_on_zeros():

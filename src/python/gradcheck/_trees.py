@@ -107,13 +107,13 @@ def _node(value: Any) -> _Node | None:
 
 def walk(value: Any, path: Path = (), inside: tuple[int, ...] = ()) -> Iterator[tuple[Path, Any]]:
     """Each leaf but None, with the way to it."""
-    if value is None or id(value) in inside:
+    if value is None:
         return
     if (node := _node(value)) is None:
         yield path, value
-        return
-    for key, child in zip(node.keys, node.children, strict=True):
-        yield from walk(child, (*path, key), (*inside, id(value)))
+    elif id(value) not in inside:
+        for key, child in zip(node.keys, node.children, strict=True):
+            yield from walk(child, (*path, key), (*inside, id(value)))
 
 
 def leaves(value: Any) -> list[Any]:

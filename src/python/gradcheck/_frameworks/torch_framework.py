@@ -219,7 +219,13 @@ class Torch(Framework):
         return tensor.long()
 
     def parts(self, tensor: Tensor) -> Tensor:
-        return torch.view_as_real(tensor.resolve_conj())
+        parts = torch.view_as_real(tensor.resolve_conj())
+        if parts.requires_grad:
+            # Its backward views the gradient as complex, which it cannot at an odd offset.
+            parts.register_hook(
+                lambda g: g.clone() if g is not None and g.storage_offset() % 2 else g
+            )
+        return parts
 
     def from_parts(self, parts: Tensor, like: Tensor) -> Tensor:
         *outer, inner = parts.stride()
