@@ -12,7 +12,7 @@ namespace {
 using Source = TensorSpec::Source;
 
 /// The value with `change` applied to each of its integers, in reading order.
-template <class Change> Value changed(const Value& value, const Change& change) {
+template <class Change> Value with_integers(const Value& value, const Change& change) {
     if (value.is<Index>()) {
         return change(value.integer());
     }
@@ -21,7 +21,7 @@ template <class Change> Value changed(const Value& value, const Change& change) 
     }
     Value::List items;
     for (const Value& item : value.list()) {
-        items.push_back(changed(item, change));
+        items.push_back(with_integers(item, change));
     }
     return items;
 }
@@ -41,7 +41,7 @@ template <class Visit> void visit_extents(Case& spec, const Visit& visit) {
     const auto visit_attributes = [&](Attrs& attrs) {
         for (auto& entry : attrs) {
             std::size_t position = 0;
-            entry.second = changed(entry.second, [&](Index integer) {
+            entry.second = with_integers(entry.second, [&](Index integer) {
                 return visit(Extent{integer, true, entry.first, position++});
             });
         }

@@ -10,7 +10,7 @@
 
 #include <fmt/core.h>
 
-namespace gradcheck {
+namespace gradcheck::attention_op {
 namespace {
 
 class Attention : public Op {
@@ -173,4 +173,4 @@ void recipe(Sketch& sketch) {
 const Catalogued<Attention> entry(recipe);
 
 } // namespace
-} // namespace gradcheck
+} // namespace gradcheck::attention_op

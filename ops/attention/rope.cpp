@@ -3,7 +3,7 @@
 
 #include <gradcheck/rules.hpp>
 
-namespace gradcheck {
+namespace gradcheck::rope_op {
 namespace {
 
 /// For the kernels: x as [batch, T, 2, D/2] or [batch, T, D/2, 2], a pair lying along one axis.
@@ -138,4 +138,4 @@ void recipe(Sketch& sketch) {
 const Catalogued<Rope> entry(recipe);
 
 } // namespace
-} // namespace gradcheck
+} // namespace gradcheck::rope_op

@@ -3,7 +3,7 @@
 #include "ops/elementwise/domains.hpp"
 #include "ops/elementwise/recipes.hpp"
 
-namespace gradcheck {
+namespace gradcheck::add_op {
 namespace {
 
 const Binary formulas{
@@ -19,4 +19,4 @@ const Binary formulas{
 const Catalogued<BinaryOp> entry(formulas, binary_recipe(finite_value, finite_value));
 
 } // namespace
-} // namespace gradcheck
+} // namespace gradcheck::add_op

@@ -4,7 +4,7 @@
 
 #include <gradcheck/elementwise.hpp>
 
-namespace gradcheck {
+namespace gradcheck::cast_op {
 namespace {
 
 DType target(const Call& call) { return parse_dtype(call.attr("to").word()).value(); }
@@ -57,4 +57,4 @@ void recipe(Sketch& sketch) {
 const Catalogued<Cast> entry(recipe);
 
 } // namespace
-} // namespace gradcheck
+} // namespace gradcheck::cast_op

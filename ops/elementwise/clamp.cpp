@@ -6,7 +6,7 @@
 
 #include <algorithm>
 
-namespace gradcheck {
+namespace gradcheck::clamp_op {
 namespace {
 
 double bound(const Call& call, const char* name, double unset) {
@@ -58,4 +58,4 @@ void recipe(Sketch& sketch) {
 const Catalogued<UnaryOp> entry(formulas, recipe);
 
 } // namespace
-} // namespace gradcheck
+} // namespace gradcheck::clamp_op

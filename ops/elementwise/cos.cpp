@@ -4,7 +4,7 @@
 
 #include <gradcheck/elementwise.hpp>
 
-namespace gradcheck {
+namespace gradcheck::cos_op {
 namespace {
 
 const Unary formulas{
@@ -19,4 +19,4 @@ const Unary formulas{
 const Catalogued<UnaryOp> entry(formulas, unary_recipe(angle));
 
 } // namespace
-} // namespace gradcheck
+} // namespace gradcheck::cos_op

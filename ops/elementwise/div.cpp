@@ -2,7 +2,7 @@
 #include "ops/elementwise/binary.hpp"
 #include "ops/elementwise/recipes.hpp"
 
-namespace gradcheck {
+namespace gradcheck::div_op {
 namespace {
 
 const Binary formulas{
@@ -24,4 +24,4 @@ const Catalogued<BinaryOp> entry(formulas,
                                                {.zero = false, .huge = true, .nan = true}));
 
 } // namespace
-} // namespace gradcheck
+} // namespace gradcheck::div_op

@@ -3,7 +3,7 @@
 #include "ops/elementwise/random_factor.hpp"
 #include "ops/elementwise/recipes.hpp"
 
-namespace gradcheck {
+namespace gradcheck::dropout_op {
 namespace {
 
 class Dropout : public RandomFactor {
@@ -53,4 +53,4 @@ class Dropout : public RandomFactor {
 const Catalogued<Dropout> entry(unary_recipe({}, "p", {0.5, 0.1, 0.9, 0, 1}));
 
 } // namespace
-} // namespace gradcheck
+} // namespace gradcheck::dropout_op

@@ -5,7 +5,7 @@
 
 #include <gradcheck/elementwise.hpp>
 
-namespace gradcheck {
+namespace gradcheck::elu_op {
 namespace {
 
 /// alpha e^x, or the same from the output as y + alpha.
@@ -34,4 +34,4 @@ const Unary formulas{
 const Catalogued<UnaryOp> entry(formulas, unary_recipe(any_exponent, "alpha", {1, 0.5, 1.7}));
 
 } // namespace
-} // namespace gradcheck
+} // namespace gradcheck::elu_op

@@ -4,7 +4,7 @@
 
 #include <gradcheck/elementwise.hpp>
 
-namespace gradcheck {
+namespace gradcheck::erf_op {
 namespace {
 
 /// As the sum of two doubles.
@@ -24,4 +24,4 @@ const Unary formulas{
 const Catalogued<UnaryOp> entry(formulas, unary_recipe(any_value));
 
 } // namespace
-} // namespace gradcheck
+} // namespace gradcheck::erf_op

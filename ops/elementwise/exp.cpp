@@ -4,7 +4,7 @@
 
 #include <gradcheck/elementwise.hpp>
 
-namespace gradcheck {
+namespace gradcheck::exp_op {
 namespace {
 
 const Unary formulas{
@@ -19,4 +19,4 @@ const Unary formulas{
 const Catalogued<UnaryOp> entry(formulas, unary_recipe(any_value));
 
 } // namespace
-} // namespace gradcheck
+} // namespace gradcheck::exp_op

@@ -4,7 +4,7 @@
 
 #include <gradcheck/elementwise.hpp>
 
-namespace gradcheck {
+namespace gradcheck::expm1_op {
 namespace {
 
 Array expm1_slope(const Array& x, const Call& /*call*/) {
@@ -23,4 +23,4 @@ const Unary formulas{
 const Catalogued<UnaryOp> entry(formulas, unary_recipe(any_value));
 
 } // namespace
-} // namespace gradcheck
+} // namespace gradcheck::expm1_op

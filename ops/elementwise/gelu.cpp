@@ -5,7 +5,7 @@
 
 #include <gradcheck/elementwise.hpp>
 
-namespace gradcheck {
+namespace gradcheck::gelu_op {
 namespace {
 
 // Each as the sum of two doubles.
@@ -94,4 +94,4 @@ const Unary formulas{
 const Catalogued<UnaryOp> entry(formulas, unary_recipe(finite_exponent));
 
 } // namespace
-} // namespace gradcheck
+} // namespace gradcheck::gelu_op

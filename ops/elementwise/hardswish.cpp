@@ -3,7 +3,7 @@
 
 #include <gradcheck/elementwise.hpp>
 
-namespace gradcheck {
+namespace gradcheck::hardswish_op {
 namespace {
 
 Array hardswish_pieces(const Array& x, const Array& middle, const Array& right) {
@@ -36,4 +36,4 @@ const Unary formulas{
 const Catalogued<UnaryOp> entry(formulas, unary_recipe({.corners = {-3, 3}, .nan = true}));
 
 } // namespace
-} // namespace gradcheck
+} // namespace gradcheck::hardswish_op

@@ -4,7 +4,7 @@
 
 #include <gradcheck/elementwise.hpp>
 
-namespace gradcheck {
+namespace gradcheck::leaky_relu_op {
 namespace {
 
 const Unary formulas{
@@ -26,4 +26,4 @@ const Catalogued<UnaryOp> entry(formulas, unary_recipe({.huge = true, .nan = tru
                                                        {0.01, 0.2, 0, 1.5, -0.5}));
 
 } // namespace
-} // namespace gradcheck
+} // namespace gradcheck::leaky_relu_op

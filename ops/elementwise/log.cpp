@@ -4,7 +4,7 @@
 
 #include <gradcheck/elementwise.hpp>
 
-namespace gradcheck {
+namespace gradcheck::log_op {
 namespace {
 
 const Unary formulas{
@@ -20,4 +20,4 @@ const Unary formulas{
 const Catalogued<UnaryOp> entry(formulas, unary_recipe(positive_value));
 
 } // namespace
-} // namespace gradcheck
+} // namespace gradcheck::log_op

@@ -4,7 +4,7 @@
 
 #include <gradcheck/elementwise.hpp>
 
-namespace gradcheck {
+namespace gradcheck::log1p_op {
 namespace {
 
 const Unary formulas{
@@ -21,4 +21,4 @@ const Unary formulas{
 const Catalogued<UnaryOp> entry(formulas, unary_recipe({.least = -0.99, .nan = true}));
 
 } // namespace
-} // namespace gradcheck
+} // namespace gradcheck::log1p_op

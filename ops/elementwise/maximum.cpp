@@ -5,7 +5,7 @@
 
 #include <cmath>
 
-namespace gradcheck {
+namespace gradcheck::maximum_op {
 namespace {
 
 const Binary formulas{
@@ -21,4 +21,4 @@ const Binary formulas{
 const Catalogued<BinaryOp> entry(formulas, binary_recipe(any_value, any_value));
 
 } // namespace
-} // namespace gradcheck
+} // namespace gradcheck::maximum_op

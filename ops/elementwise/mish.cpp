@@ -5,7 +5,7 @@
 
 #include <gradcheck/elementwise.hpp>
 
-namespace gradcheck {
+namespace gradcheck::mish_op {
 namespace {
 
 /// With t = tanh(softplus x) and s = sigmoid x: t' = (1 - t^2) s.
@@ -39,4 +39,4 @@ const Unary formulas{
 const Catalogued<UnaryOp> entry(formulas, unary_recipe(finite_exponent));
 
 } // namespace
-} // namespace gradcheck
+} // namespace gradcheck::mish_op

@@ -3,7 +3,7 @@
 #include "ops/elementwise/domains.hpp"
 #include "ops/elementwise/recipes.hpp"
 
-namespace gradcheck {
+namespace gradcheck::pow_op {
 namespace {
 
 /// factor * a^exponent, which is 0 where the factor is, even if the power is infinite.
@@ -54,4 +54,4 @@ const Catalogued<BinaryOp>
                                   {.least = -4, .most = 4, .corners = {1, 2, -1, 0.5}}));
 
 } // namespace
-} // namespace gradcheck
+} // namespace gradcheck::pow_op

@@ -1,7 +1,7 @@
 #include "ops/common/catalogued.hpp"
 #include "ops/elementwise/binary.hpp"
 
-namespace gradcheck {
+namespace gradcheck::prelu_op {
 namespace {
 
 Shape slope_shape(const Call& call) {
@@ -40,4 +40,4 @@ void recipe(Sketch& sketch) {
 const Catalogued<BinaryOp> entry(formulas, recipe);
 
 } // namespace
-} // namespace gradcheck
+} // namespace gradcheck::prelu_op

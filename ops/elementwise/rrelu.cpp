@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-namespace gradcheck {
+namespace gradcheck::rrelu_op {
 namespace {
 
 class Rrelu : public RandomFactor {
@@ -67,4 +67,4 @@ void recipe(Sketch& sketch) {
 const Catalogued<Rrelu> entry(recipe);
 
 } // namespace
-} // namespace gradcheck
+} // namespace gradcheck::rrelu_op

@@ -5,7 +5,7 @@
 
 #include <gradcheck/elementwise.hpp>
 
-namespace gradcheck {
+namespace gradcheck::sigmoid_op {
 namespace {
 
 const Unary formulas{
@@ -24,4 +24,4 @@ const Unary formulas{
 const Catalogued<UnaryOp> entry(formulas, unary_recipe(any_exponent));
 
 } // namespace
-} // namespace gradcheck
+} // namespace gradcheck::sigmoid_op

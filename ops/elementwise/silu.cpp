@@ -5,7 +5,7 @@
 
 #include <gradcheck/elementwise.hpp>
 
-namespace gradcheck {
+namespace gradcheck::silu_op {
 namespace {
 
 const Unary formulas{
@@ -20,4 +20,4 @@ const Unary formulas{
 const Catalogued<UnaryOp> entry(formulas, unary_recipe(finite_exponent));
 
 } // namespace
-} // namespace gradcheck
+} // namespace gradcheck::silu_op

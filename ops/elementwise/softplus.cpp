@@ -6,7 +6,7 @@
 
 #include <gradcheck/elementwise.hpp>
 
-namespace gradcheck {
+namespace gradcheck::softplus_op {
 namespace {
 
 Array times_beta(const Array& a, const Call& call) {
@@ -45,4 +45,4 @@ const Unary formulas{
 const Catalogued<UnaryOp> entry(formulas, unary_recipe(finite_exponent, "beta", {1, 2, 0.3, 10}));
 
 } // namespace
-} // namespace gradcheck
+} // namespace gradcheck::softplus_op

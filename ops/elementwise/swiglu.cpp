@@ -3,7 +3,7 @@
 #include "ops/elementwise/domains.hpp"
 #include "ops/elementwise/logistic.hpp"
 
-namespace gradcheck {
+namespace gradcheck::swiglu_op {
 namespace {
 
 const Binary formulas{
@@ -30,4 +30,4 @@ void recipe(Sketch& sketch) {
 const Catalogued<BinaryOp> entry(formulas, recipe);
 
 } // namespace
-} // namespace gradcheck
+} // namespace gradcheck::swiglu_op

@@ -5,7 +5,7 @@
 
 #include <gradcheck/elementwise.hpp>
 
-namespace gradcheck {
+namespace gradcheck::tanh_op {
 namespace {
 
 const Unary formulas{
@@ -26,4 +26,4 @@ const Unary formulas{
 const Catalogued<UnaryOp> entry(formulas, unary_recipe(any_exponent));
 
 } // namespace
-} // namespace gradcheck
+} // namespace gradcheck::tanh_op

@@ -3,7 +3,7 @@
 #include "ops/common/linear_op.hpp"
 #include "ops/common/sketching.hpp"
 
-namespace gradcheck {
+namespace gradcheck::where_op {
 namespace {
 
 class Where : public GatheringOp {
@@ -54,4 +54,4 @@ void recipe(Sketch& sketch) {
 const Catalogued<Where> entry(recipe);
 
 } // namespace
-} // namespace gradcheck
+} // namespace gradcheck::where_op

@@ -2,7 +2,7 @@
 #include "ops/common/linear_op.hpp"
 #include "ops/common/sketching.hpp"
 
-namespace gradcheck {
+namespace gradcheck::concat_op {
 namespace {
 
 class Concat : public GatheringOp {
@@ -73,4 +73,4 @@ void recipe(Sketch& sketch) {
 const Catalogued<Concat> entry(recipe);
 
 } // namespace
-} // namespace gradcheck
+} // namespace gradcheck::concat_op

@@ -2,7 +2,7 @@
 #include "ops/common/linear_op.hpp"
 #include "ops/common/sketching.hpp"
 
-namespace gradcheck {
+namespace gradcheck::embedding_op {
 namespace {
 
 class Embedding : public GatheringOp {
@@ -56,4 +56,4 @@ void recipe(Sketch& sketch) {
 const Catalogued<Embedding> entry(recipe);
 
 } // namespace
-} // namespace gradcheck
+} // namespace gradcheck::embedding_op

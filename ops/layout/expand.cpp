@@ -3,7 +3,7 @@
 #include "ops/common/linear_op.hpp"
 #include "ops/common/sketching.hpp"
 
-namespace gradcheck {
+namespace gradcheck::expand_op {
 namespace {
 
 class Expand : public GatheringOp {
@@ -81,4 +81,4 @@ void recipe(Sketch& sketch) {
 const Catalogued<Expand> entry(recipe);
 
 } // namespace
-} // namespace gradcheck
+} // namespace gradcheck::expand_op

@@ -2,7 +2,7 @@
 #include "ops/common/linear_op.hpp"
 #include "ops/layout/indexing.hpp"
 
-namespace gradcheck {
+namespace gradcheck::gather_op {
 namespace {
 
 class Gather : public GatheringOp {
@@ -40,4 +40,4 @@ class Gather : public GatheringOp {
 const Catalogued<Gather> entry(sketch_indexing);
 
 } // namespace
-} // namespace gradcheck
+} // namespace gradcheck::gather_op

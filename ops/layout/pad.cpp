@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-namespace gradcheck {
+namespace gradcheck::pad_op {
 namespace {
 
 class Pad : public GatheringOp {
@@ -139,4 +139,4 @@ void recipe(Sketch& sketch) {
 const Catalogued<Pad> entry(recipe);
 
 } // namespace
-} // namespace gradcheck
+} // namespace gradcheck::pad_op

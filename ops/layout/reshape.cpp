@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-namespace gradcheck {
+namespace gradcheck::reshape_op {
 namespace {
 
 class Reshape : public GatheringOp {
@@ -84,4 +84,4 @@ void recipe(Sketch& sketch) {
 const Catalogued<Reshape> entry(recipe);
 
 } // namespace
-} // namespace gradcheck
+} // namespace gradcheck::reshape_op

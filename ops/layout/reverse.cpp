@@ -2,7 +2,7 @@
 #include "ops/common/linear_op.hpp"
 #include "ops/common/sketching.hpp"
 
-namespace gradcheck {
+namespace gradcheck::reverse_op {
 namespace {
 
 class Reverse : public GatheringOp {
@@ -67,4 +67,4 @@ void recipe(Sketch& sketch) {
 const Catalogued<Reverse> entry(recipe);
 
 } // namespace
-} // namespace gradcheck
+} // namespace gradcheck::reverse_op

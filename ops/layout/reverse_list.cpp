@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-namespace gradcheck {
+namespace gradcheck::reverse_list_op {
 namespace {
 
 class ReverseList : public LinearOp {
@@ -72,4 +72,4 @@ void recipe(Sketch& sketch) {
 const Catalogued<ReverseList> entry(recipe);
 
 } // namespace
-} // namespace gradcheck
+} // namespace gradcheck::reverse_list_op

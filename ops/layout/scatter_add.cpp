@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-namespace gradcheck {
+namespace gradcheck::scatter_add_op {
 namespace {
 
 class ScatterAdd : public LinearOp {
@@ -71,4 +71,4 @@ void recipe(Sketch& sketch) { sketch.input("src", sketch_indexing(sketch)); }
 const Catalogued<ScatterAdd> entry(recipe);
 
 } // namespace
-} // namespace gradcheck
+} // namespace gradcheck::scatter_add_op

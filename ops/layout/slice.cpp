@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-namespace gradcheck {
+namespace gradcheck::slice_op {
 namespace {
 
 using Type = Attribute::Type;
@@ -84,4 +84,4 @@ void recipe(Sketch& sketch) {
 const Catalogued<Slice> entry(recipe);
 
 } // namespace
-} // namespace gradcheck
+} // namespace gradcheck::slice_op

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-namespace gradcheck {
+namespace gradcheck::transpose_op {
 namespace {
 
 class Transpose : public GatheringOp {
@@ -60,4 +60,4 @@ void recipe(Sketch& sketch) {
 const Catalogued<Transpose> entry(recipe);
 
 } // namespace
-} // namespace gradcheck
+} // namespace gradcheck::transpose_op

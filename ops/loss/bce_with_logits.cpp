@@ -2,7 +2,7 @@
 #include "ops/elementwise/binary.hpp"
 #include "ops/elementwise/logistic.hpp"
 
-namespace gradcheck {
+namespace gradcheck::bce_with_logits_op {
 namespace {
 
 const Binary formulas{
@@ -55,4 +55,4 @@ void recipe(Sketch& sketch) {
 const Catalogued<BinaryOp> entry(formulas, recipe);
 
 } // namespace
-} // namespace gradcheck
+} // namespace gradcheck::bce_with_logits_op

@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-namespace gradcheck {
+namespace gradcheck::cross_entropy_op {
 namespace {
 
 /// A block of rows: the softmax of its logits, and the distribution q that it should match.
@@ -215,4 +215,4 @@ void recipe(Sketch& sketch) {
 const Catalogued<CrossEntropy> entry(recipe);
 
 } // namespace
-} // namespace gradcheck
+} // namespace gradcheck::cross_entropy_op

@@ -1,7 +1,7 @@
 #include "ops/common/catalogued.hpp"
 #include "ops/elementwise/binary.hpp"
 
-namespace gradcheck {
+namespace gradcheck::mse_loss_op {
 namespace {
 
 const Binary formulas{
@@ -29,4 +29,4 @@ void recipe(Sketch& sketch) {
 const Catalogued<BinaryOp> entry(formulas, recipe);
 
 } // namespace
-} // namespace gradcheck
+} // namespace gradcheck::mse_loss_op

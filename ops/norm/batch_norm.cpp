@@ -1,7 +1,7 @@
 #include "ops/common/catalogued.hpp"
 #include "ops/norm/normalisation.hpp"
 
-namespace gradcheck {
+namespace gradcheck::batch_norm_op {
 namespace {
 
 /// [channels, 1, samples * positions].
@@ -69,4 +69,4 @@ void recipe(Sketch& sketch) {
 const Catalogued<BatchNorm> entry(recipe);
 
 } // namespace
-} // namespace gradcheck
+} // namespace gradcheck::batch_norm_op

@@ -3,7 +3,7 @@
 
 #include <fmt/core.h>
 
-namespace gradcheck {
+namespace gradcheck::group_norm_op {
 namespace {
 
 /// [samples * groups, the channels of a group, positions].
@@ -78,4 +78,4 @@ void recipe(Sketch& sketch) {
 const Catalogued<GroupNorm> entry(recipe);
 
 } // namespace
-} // namespace gradcheck
+} // namespace gradcheck::group_norm_op

@@ -1,7 +1,7 @@
 #include "ops/common/catalogued.hpp"
 #include "ops/norm/last_axis_norm.hpp"
 
-namespace gradcheck {
+namespace gradcheck::layer_norm_op {
 namespace {
 
 const OpInfo info{"layer_norm",
@@ -13,4 +13,4 @@ const OpInfo info{"layer_norm",
 const Catalogued<LastAxisNorm> entry(info, last_axis_recipe(true));
 
 } // namespace
-} // namespace gradcheck
+} // namespace gradcheck::layer_norm_op

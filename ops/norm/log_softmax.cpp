@@ -3,7 +3,7 @@
 #include "ops/norm/exponentials.hpp"
 #include "ops/norm/softmax_op.hpp"
 
-namespace gradcheck {
+namespace gradcheck::log_softmax_op {
 namespace {
 
 class LogSoftmax : public SoftmaxOp {
@@ -32,4 +32,4 @@ class LogSoftmax : public SoftmaxOp {
 const Catalogued<LogSoftmax> entry(lanewise_recipe(true));
 
 } // namespace
-} // namespace gradcheck
+} // namespace gradcheck::log_softmax_op

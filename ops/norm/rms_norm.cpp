@@ -1,7 +1,7 @@
 #include "ops/common/catalogued.hpp"
 #include "ops/norm/last_axis_norm.hpp"
 
-namespace gradcheck {
+namespace gradcheck::rms_norm_op {
 namespace {
 
 class RmsNorm : public LastAxisNorm {
@@ -20,4 +20,4 @@ class RmsNorm : public LastAxisNorm {
 const Catalogued<RmsNorm> entry(last_axis_recipe(false));
 
 } // namespace
-} // namespace gradcheck
+} // namespace gradcheck::rms_norm_op

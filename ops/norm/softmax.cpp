@@ -3,7 +3,7 @@
 #include "ops/norm/exponentials.hpp"
 #include "ops/norm/softmax_op.hpp"
 
-namespace gradcheck {
+namespace gradcheck::softmax_op {
 namespace {
 
 class Softmax : public SoftmaxOp {
@@ -32,4 +32,4 @@ class Softmax : public SoftmaxOp {
 const Catalogued<Softmax> entry(lanewise_recipe(true));
 
 } // namespace
-} // namespace gradcheck
+} // namespace gradcheck::softmax_op

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-namespace gradcheck {
+namespace gradcheck::avg_pool2d_op {
 namespace {
 
 class AvgPool : public Pool {
@@ -76,4 +76,4 @@ void recipe(Sketch& sketch) { sketch_pool(sketch, sketch_pool_kernel(sketch), {1
 const Catalogued<AvgPool> entry(recipe);
 
 } // namespace
-} // namespace gradcheck
+} // namespace gradcheck::avg_pool2d_op

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
-namespace gradcheck {
+namespace gradcheck::interpolate2d_op {
 namespace {
 
 bool is_nearest(const Call& call) { return call.attr("mode").word() == "nearest"; }
@@ -154,4 +154,4 @@ void recipe(Sketch& sketch) {
 const Catalogued<Interpolate> entry(recipe);
 
 } // namespace
-} // namespace gradcheck
+} // namespace gradcheck::interpolate2d_op

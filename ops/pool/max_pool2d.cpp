@@ -5,7 +5,7 @@
 #include "ops/pool/pooling.hpp"
 #include "ops/reduce/maxima.hpp"
 
-namespace gradcheck {
+namespace gradcheck::max_pool2d_op {
 namespace {
 
 class MaxPool : public Pool {
@@ -75,4 +75,4 @@ void recipe(Sketch& sketch) {
 const Catalogued<MaxPool> entry(recipe);
 
 } // namespace
-} // namespace gradcheck
+} // namespace gradcheck::max_pool2d_op

@@ -1,7 +1,7 @@
 #include "ops/common/catalogued.hpp"
 #include "ops/product/convolution.hpp"
 
-namespace gradcheck {
+namespace gradcheck::conv3d_op {
 namespace {
 
 constexpr LayoutNames layouts{"NCDHW", "NDHWC"};
@@ -13,4 +13,4 @@ const OpInfo info = convolution_info(
 const Catalogued<Convolution> entry(info, convolution_recipe(layouts));
 
 } // namespace
-} // namespace gradcheck
+} // namespace gradcheck::conv3d_op

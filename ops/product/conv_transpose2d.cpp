@@ -5,7 +5,7 @@
 #include "ops/product/geometry.hpp"
 #include "ops/product/product_op.hpp"
 
-namespace gradcheck {
+namespace gradcheck::conv_transpose2d_op {
 namespace {
 
 /// The adjoint of a convolution, so x and y swap roles in its three products.
@@ -146,4 +146,4 @@ void recipe(Sketch& sketch) {
 const Catalogued<ConvTranspose> entry(recipe);
 
 } // namespace
-} // namespace gradcheck
+} // namespace gradcheck::conv_transpose2d_op

@@ -1,7 +1,7 @@
 #include "ops/common/catalogued.hpp"
 #include "ops/product/convolution.hpp"
 
-namespace gradcheck {
+namespace gradcheck::depthwise_conv2d_op {
 namespace {
 
 constexpr LayoutNames layouts{"NCHW", "NHWC"};
@@ -20,4 +20,4 @@ void recipe(Sketch& sketch) { sketch_convolution(sketch, layouts, depthwise_grou
 const Catalogued<Convolution> entry(describe(), recipe);
 
 } // namespace
-} // namespace gradcheck
+} // namespace gradcheck::depthwise_conv2d_op

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-namespace gradcheck {
+namespace gradcheck::linear_op {
 namespace {
 
 class Linear : public ProductOp {
@@ -94,4 +94,4 @@ void recipe(Sketch& sketch) {
 const Catalogued<Linear> entry(recipe);
 
 } // namespace
-} // namespace gradcheck
+} // namespace gradcheck::linear_op

@@ -5,7 +5,7 @@
 
 #include <fmt/core.h>
 
-namespace gradcheck {
+namespace gradcheck::matmul_op {
 namespace {
 
 /// The operands as stacks of matrices: a vector is one row of a, or one column of b.
@@ -207,4 +207,4 @@ void recipe(Sketch& sketch) {
 const Catalogued<Matmul> entry(recipe);
 
 } // namespace
-} // namespace gradcheck
+} // namespace gradcheck::matmul_op

@@ -4,7 +4,7 @@
 #include "ops/common/rows.hpp"
 #include "ops/common/sketching.hpp"
 
-namespace gradcheck {
+namespace gradcheck::cumsum_op {
 namespace {
 
 class Cumsum : public LanewiseOp<LinearOp> {
@@ -49,4 +49,4 @@ class Cumsum : public LanewiseOp<LinearOp> {
 const Catalogued<Cumsum> entry(lanewise_recipe(false));
 
 } // namespace
-} // namespace gradcheck
+} // namespace gradcheck::cumsum_op

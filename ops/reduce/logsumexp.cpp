@@ -2,7 +2,7 @@
 #include "ops/norm/exponentials.hpp"
 #include "ops/reduce/lane_reduction.hpp"
 
-namespace gradcheck {
+namespace gradcheck::logsumexp_op {
 namespace {
 
 class LogSumExp : public LaneReduction {
@@ -32,4 +32,4 @@ void recipe(Sketch& sketch) { sketch_reduction(sketch, 1, {.nan = true, .exponen
 const Catalogued<LogSumExp> entry(recipe);
 
 } // namespace
-} // namespace gradcheck
+} // namespace gradcheck::logsumexp_op

@@ -3,7 +3,7 @@
 #include "ops/reduce/lane_reduction.hpp"
 #include "ops/reduce/maxima.hpp"
 
-namespace gradcheck {
+namespace gradcheck::max_op {
 namespace {
 
 class Max : public LaneReduction {
@@ -54,4 +54,4 @@ void recipe(Sketch& sketch) { sketch_reduction(sketch, 1, any_value); }
 const Catalogued<Max> entry(recipe);
 
 } // namespace
-} // namespace gradcheck
+} // namespace gradcheck::max_op

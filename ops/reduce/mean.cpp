@@ -1,7 +1,7 @@
 #include "ops/common/catalogued.hpp"
 #include "ops/reduce/summation.hpp"
 
-namespace gradcheck {
+namespace gradcheck::mean_op {
 namespace {
 
 class Mean : public Summation {
@@ -48,4 +48,4 @@ void recipe(Sketch& sketch) { sketch_reduction(sketch, 1, {.huge = true, .nan = 
 const Catalogued<Mean> entry(recipe);
 
 } // namespace
-} // namespace gradcheck
+} // namespace gradcheck::mean_op

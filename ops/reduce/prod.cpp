@@ -1,7 +1,7 @@
 #include "ops/common/catalogued.hpp"
 #include "ops/reduce/lane_reduction.hpp"
 
-namespace gradcheck {
+namespace gradcheck::prod_op {
 namespace {
 
 /// Products over a tree of halves, with no division, so that zeros need no care. Their roundings do
@@ -99,4 +99,4 @@ void recipe(Sketch& sketch) { sketch_reduction(sketch, 0, {.least = -2, .most = 
 const Catalogued<Prod> entry(recipe);
 
 } // namespace
-} // namespace gradcheck
+} // namespace gradcheck::prod_op

@@ -1,7 +1,7 @@
 #include "ops/common/catalogued.hpp"
 #include "ops/reduce/summation.hpp"
 
-namespace gradcheck {
+namespace gradcheck::sum_op {
 namespace {
 
 class Sum : public Summation {
@@ -27,4 +27,4 @@ void recipe(Sketch& sketch) { sketch_reduction(sketch, 0, {.nan = true}); }
 const Catalogued<Sum> entry(recipe);
 
 } // namespace
-} // namespace gradcheck
+} // namespace gradcheck::sum_op

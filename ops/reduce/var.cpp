@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-namespace gradcheck {
+namespace gradcheck::var_op {
 namespace {
 
 class Var : public LaneReduction {
@@ -75,4 +75,4 @@ void recipe(Sketch& sketch) {
 const Catalogued<Var> entry(recipe);
 
 } // namespace
-} // namespace gradcheck
+} // namespace gradcheck::var_op

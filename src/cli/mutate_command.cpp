@@ -22,7 +22,7 @@ using reports::printable;
 using Json = nlohmann::ordered_json;
 
 /// One op or graph of the suite.
-struct Topic {
+struct Audited {
     std::vector<Case> cases;
     mutating::Audit audit;
     Device* keeper = nullptr; ///< The first that declares the op.
@@ -33,7 +33,7 @@ struct Topic {
     }
 };
 
-using Topics = std::map<std::string, Topic>;
+using Topics = std::map<std::string, Audited>;
 
 /// The case as it would stand in a spec's list.
 Json entry_of(const Case& spec) { return Json::parse(spec_text(spec))["cases"][0]; }

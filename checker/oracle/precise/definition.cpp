@@ -9,7 +9,7 @@ bool is_of_input(const Slot& slot) {
     return slot.kind == Slot::Kind::grad || slot.kind == Slot::Kind::grad2;
 }
 
-double entry(const Tensors& tensors, std::size_t operand, Index position) {
+double operand_element(const Tensors& tensors, std::size_t operand, Index position) {
     return operand < tensors.size() && tensors[operand] ? tensors[operand].at(position) : 0;
 }
 
@@ -107,7 +107,7 @@ Real Definition::read(std::size_t input, Index position) {
     }
     const auto [found, is_new] = inputs_[input].try_emplace(position);
     if (is_new) {
-        const double direction = entry(frame_->directions, input, position);
+        const double direction = operand_element(frame_->directions, input, position);
         found->second = tape_.variable(
             {frame_->inputs[input].at(position), step_ == 0 ? 0 : step_ * direction}, direction);
     }
@@ -120,7 +120,7 @@ void Definition::add(std::size_t output, Index position, Real term) {
         found->second = tape_.variable(0, 0);
     }
     tape_.add_to(found->second, term);
-    tape_.seed(term, entry(frame_->grad_outputs, output, position));
+    tape_.seed(term, operand_element(frame_->grad_outputs, output, position));
 }
 
 void Definition::evaluate(const Shape& piece) {

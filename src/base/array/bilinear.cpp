@@ -52,7 +52,7 @@ struct Factor {
 };
 
 /// Element i of an operand of a budget's product is formula(i).
-template <class Formula> struct Operand {
+template <class Formula> struct FormulaOperand {
     Index size;
     double largest; ///< A bound on the magnitudes; not finite if any element is not.
     Formula formula;
@@ -69,7 +69,7 @@ template <class Formula> struct Operand {
     }
 };
 
-template <class Formula> Operand(Index, double, Formula) -> Operand<Formula>;
+template <class Formula> FormulaOperand(Index, double, Formula) -> FormulaOperand<Formula>;
 
 /// F(a, b) to a few digits, as floats times a scale or as doubles.
 class Estimate {
@@ -128,21 +128,21 @@ void inherit(const Factor& own, const Factor& other, bool first, Apply apply, do
     const Index size = result.size;
     double* e = elements(result.worst);
     double* s = elements(result.variance);
-    const Operand values{other_size, other.largest_value, [y](Index i) { return y.v[i]; }};
-    apply(Operand{own_size, own.largest_worst, [x](Index i) { return x.e[i]; }},
-          Operand{other_size, other.largest_value + cross * other.largest_worst,
-                  [=](Index i) { return std::abs(y.v[i]) + cross * y.e[i]; }})
+    const FormulaOperand values{other_size, other.largest_value, [y](Index i) { return y.v[i]; }};
+    apply(FormulaOperand{own_size, own.largest_worst, [x](Index i) { return x.e[i]; }},
+          FormulaOperand{other_size, other.largest_value + cross * other.largest_worst,
+                         [=](Index i) { return std::abs(y.v[i]) + cross * y.e[i]; }})
         .each_element(size, [e](Index i, double term) { e[i] += term; });
-    apply(Operand{own_size, own.largest_variance, [x](Index i) { return x.s[i]; }},
-          Operand{other_size,
-                  other.largest_value * other.largest_value + cross * other.largest_variance,
-                  [=](Index i) { return y.v[i] * y.v[i] + cross * y.s[i]; }})
+    apply(FormulaOperand{own_size, own.largest_variance, [x](Index i) { return x.s[i]; }},
+          FormulaOperand{other_size,
+                         other.largest_value * other.largest_value + cross * other.largest_variance,
+                         [=](Index i) { return y.v[i] * y.v[i] + cross * y.s[i]; }})
         .each_element(size, [s, copies](Index i, double term) { s[i] += term * (1 + copies); });
     // An error that the elements share, as a common factor or a common offset, does not average
     // out.
     const Plane shared = allocate(size * sizeof(double));
-    apply(Operand{own_size, largest_deviation,
-                  [x](Index i) { return std::copysign(std::sqrt(x.s[i]), x.v[i]); }},
+    apply(FormulaOperand{own_size, largest_deviation,
+                         [x](Index i) { return std::copysign(std::sqrt(x.s[i]), x.v[i]); }},
           values)
         .each_element(size, [to = elements(shared)](Index i, double term) { to[i] = term * term; });
     const auto add_larger = [s, factor = elements(shared)](Index i, double term) {
@@ -151,8 +151,9 @@ void inherit(const Factor& own, const Factor& other, bool first, Apply apply, do
     if (!own.has_negatives || !may_share_offset) {
         each(size, [add_larger](Index i) { add_larger(i, 0); });
     } else {
-        apply(Operand{own_size, largest_deviation, [x](Index i) { return std::sqrt(x.s[i]); }},
-              values)
+        apply(
+            FormulaOperand{own_size, largest_deviation, [x](Index i) { return std::sqrt(x.s[i]); }},
+            values)
             .each_element(size, add_larger);
     }
 }
@@ -160,9 +161,9 @@ void inherit(const Factor& own, const Factor& other, bool first, Apply apply, do
 /// For each result, the sum of its terms' signs.
 Plane signs_of(const Bilinear& map, const Body& a, const Body& b) {
     const auto signs = [](const Body& x) {
-        return Operand{x.size, 1, [v = elements(x.value)](Index i) {
-                           return pick(v[i] > 0, 1, pick(v[i] < 0, -1, 0));
-                       }};
+        return FormulaOperand{x.size, 1, [v = elements(x.value)](Index i) {
+                                  return pick(v[i] > 0, 1, pick(v[i] < 0, -1, 0));
+                              }};
     };
     const Index size = element_count(map.shape);
     Plane totals = allocate(size * sizeof(double));
@@ -180,16 +181,17 @@ void track(const Bilinear& map, const Factor& a, const Factor& b, Body& result) 
     const Truncation cores =
         model.truncation(std::min(a.body.lineage.origin, b.body.lineage.origin));
     const auto magnitudes = [least = cores.least_factor](const Factor& x) {
-        return Operand{x.body.size, std::max(x.largest_value, least),
-                       [least, v = elements(x.body.value)](Index i) {
-                           return pick((v[i] != 0) & (std::abs(v[i]) < least), least,
-                                       std::abs(v[i]));
-                       }};
+        return FormulaOperand{x.body.size, std::max(x.largest_value, least),
+                              [least, v = elements(x.body.value)](Index i) {
+                                  return pick((v[i] != 0) & (std::abs(v[i]) < least), least,
+                                              std::abs(v[i]));
+                              }};
     };
     const auto squares = [&](const Factor& x) {
         const auto sizes = magnitudes(x);
-        return Operand{sizes.size, sizes.largest * sizes.largest,
-                       [size_of = sizes.formula](Index i) { return size_of(i) * size_of(i); }};
+        return FormulaOperand{
+            sizes.size, sizes.largest * sizes.largest,
+            [size_of = sizes.formula](Index i) { return size_of(i) * size_of(i); }};
     };
     result.worst = allocate(size * sizeof(double));
     result.variance = allocate(size * sizeof(double));
@@ -261,8 +263,8 @@ void track(const Bilinear& map, const Factor& a, const Factor& b, Body& result) 
         const Plane reach =
             tabulate(other.size, [y = *view](Index i) { return std::abs(y.v[i]) + y.radius(i); });
         const auto operand = [](const Plane& plane, Index count) {
-            return Operand{count, range_of(plane, count).second,
-                           [x = elements(plane)](Index i) { return x[i]; }};
+            return FormulaOperand{count, range_of(plane, count).second,
+                                  [x = elements(plane)](Index i) { return x[i]; }};
         };
         apply(operand(own.slack, own.size), operand(reach, other.size))
             .each_element(size, [to = elements(slack)](Index i, double term) { to[i] += term; });

@@ -21,7 +21,7 @@ template <class T> using Lanes = std::array<T, lanes>;
 constexpr std::int32_t no_exponent = -1000;
 
 /// An operand's element as significand 2^exponent. A NaN or an infinity counts as zero here.
-struct Factor {
+struct CoreFactor {
     float significand = 0;
     std::int32_t exponent = no_exponent;
 };
@@ -45,14 +45,14 @@ float as_operand(float x) {
     return std::bit_cast<float>(std::bit_cast<std::uint32_t>(x) & ~0x1fffU);
 }
 
-Factor factor_of(float element, std::int32_t least_exponent) {
+CoreFactor factor_of(float element, std::int32_t least_exponent) {
     const float x = is_finite(element) ? as_operand(element) : 0;
     const std::int32_t exponent = exponent_of(x, least_exponent);
     return {static_cast<float>(x * double_power(-exponent)), exponent};
 }
 
 /// One row of some columns of b.
-struct Factors {
+struct CoreFactors {
     Lanes<float> significand;
     Lanes<std::int32_t> exponent;
 };
@@ -70,7 +70,8 @@ float truncated(double x, int fraction_bits) {
 
 /// c += the sum of `count` products. In units of 2^(E - F) a product is below 2^(F + 2), so L of
 /// them fit in 32 bits, and the product of two significands of 11 bits is exact in fp32.
-void add_step(int fraction_bits, const Factor* a, const Factors* b, Index count, Lanes<float>& c) {
+void add_step(int fraction_bits, const CoreFactor* a, const CoreFactors* b, Index count,
+              Lanes<float>& c) {
     constexpr std::int32_t least_of_fp32 = -126;
     Lanes<std::int32_t> unit; // E, and then E - F.
 #pragma omp simd
@@ -128,12 +129,13 @@ void add_non_finite_products(const Gemm<float>& gemm) {
 }
 
 /// c += a b for at most `lanes` columns, of which `b` has room for k rows.
-void multiply_add_columns(const TensorCoreUnit& cores, const Gemm<float>& gemm, const Factor* a,
-                          Factors* b) {
+void multiply_add_columns(const TensorCoreUnit& cores, const Gemm<float>& gemm, const CoreFactor* a,
+                          CoreFactors* b) {
     const std::int32_t least = std::ilogb(format_of(cores.operands[1]).smallest_normal);
     for (Index k = 0; k < gemm.k; ++k) {
         for (Index j = 0; j < lanes; ++j) {
-            const Factor factor = j < gemm.n ? factor_of(*gemm.b.at(k, j), least) : Factor{};
+            const CoreFactor factor =
+                j < gemm.n ? factor_of(*gemm.b.at(k, j), least) : CoreFactor{};
             b[k].significand[j] = factor.significand;
             b[k].exponent[j] = factor.exponent;
         }
@@ -233,8 +235,8 @@ void multiply_add(const TensorCoreUnit& cores, const Gemm<float>& gemm) {
     constexpr Index rows = 128;
     constexpr Index depth = 256;
     const std::int32_t least = std::ilogb(format_of(cores.operands[0]).smallest_normal);
-    std::vector<Factor> a(std::min(rows, gemm.m) * std::min(depth, gemm.k));
-    std::vector<Factors> b(std::min(depth, gemm.k));
+    std::vector<CoreFactor> a(std::min(rows, gemm.m) * std::min(depth, gemm.k));
+    std::vector<CoreFactors> b(std::min(depth, gemm.k));
     for (Index top = 0; top < gemm.m; top += rows) {
         const Index m = std::min(rows, gemm.m - top);
         for (Index first = 0; first < gemm.k; first += depth) {

@@ -9,7 +9,7 @@
 namespace gradcheck {
 namespace {
 
-constexpr std::array<std::string_view, 4> tier_names{"strict", "saved", "eager", "split"};
+constexpr std::array<std::string_view, 4> names_of_tiers{"strict", "saved", "eager", "split"};
 
 template <class List, class Item> bool selects(const List& list, const Item& item) {
     return list.empty() || std::find(list.begin(), list.end(), item) != list.end();
@@ -35,7 +35,7 @@ void apply(const PolicyRule& rule, Precision& precision) {
 
 } // namespace
 
-std::string_view name(Tier tier) { return tier_names.at(static_cast<std::size_t>(tier)); }
+std::string_view name(Tier tier) { return names_of_tiers.at(static_cast<std::size_t>(tier)); }
 
 std::string_view name(Kinks kinks) { return kinks == Kinks::either ? "either" : "as_reference"; }
 
@@ -44,11 +44,12 @@ std::string_view name(TensorCores cores) {
 }
 
 std::optional<Tier> parse_tier(std::string_view text) {
-    const auto* const found = std::find(tier_names.begin(), tier_names.end(), lower_case(text));
-    if (found == tier_names.end()) {
+    const auto* const found =
+        std::find(names_of_tiers.begin(), names_of_tiers.end(), lower_case(text));
+    if (found == names_of_tiers.end()) {
         return std::nullopt;
     }
-    return static_cast<Tier>(found - tier_names.begin());
+    return static_cast<Tier>(found - names_of_tiers.begin());
 }
 
 Policy tier_policy(Tier tier) { return {std::string(name(tier)), {{.tier = tier}}}; }

@@ -11,9 +11,9 @@ namespace {
 
 /// Lends each thread a worker of its own, so that a crash costs only the result that the thread is
 /// working on. The thread's kernels share it, and it comes back when the last of them ends.
-class Pool : public std::enable_shared_from_this<Pool> {
+class WorkerPool : public std::enable_shared_from_this<WorkerPool> {
   public:
-    explicit Pool(WorkerCommand command) : command_(std::move(command)) {
+    explicit WorkerPool(WorkerCommand command) : command_(std::move(command)) {
         try {
             idle_.push_back(std::make_unique<Worker>(command_));
             info = idle_.back()->greeting();
@@ -24,10 +24,10 @@ class Pool : public std::enable_shared_from_this<Pool> {
         }
     }
 
-    Pool(const Pool&) = delete;
-    Pool& operator=(const Pool&) = delete;
+    WorkerPool(const WorkerPool&) = delete;
+    WorkerPool& operator=(const WorkerPool&) = delete;
 
-    ~Pool() {
+    ~WorkerPool() {
         for (const auto& worker : idle_) {
             worker->hang_up();
         }
@@ -191,7 +191,7 @@ class RemoteKernel final : public Kernel {
 /// Made again in another worker if its own has died, as of a kernel's crash.
 class RemoteRecording final : public Recording {
   public:
-    RemoteRecording(std::shared_ptr<Pool> pool, Call call, Frame data)
+    RemoteRecording(std::shared_ptr<WorkerPool> pool, Call call, Frame data)
         : pool_(std::move(pool)), call_(std::move(call)), data_(std::move(data)),
           outline_(record()) {}
 
@@ -233,7 +233,7 @@ class RemoteRecording final : public Recording {
 
     static inline std::atomic<std::uint64_t> recordings_made = 0;
 
-    std::shared_ptr<Pool> pool_;
+    std::shared_ptr<WorkerPool> pool_;
     Call call_;
     Frame data_;
     std::shared_ptr<Worker> worker_;
@@ -244,7 +244,7 @@ class RemoteRecording final : public Recording {
 class RemoteDevice final : public Device, public References {
   public:
     explicit RemoteDevice(WorkerCommand command)
-        : pool_(std::make_shared<Pool>(std::move(command))) {}
+        : pool_(std::make_shared<WorkerPool>(std::move(command))) {}
 
     [[nodiscard]] const DeviceInfo& info() const override { return pool_->info; }
 
@@ -275,7 +275,7 @@ class RemoteDevice final : public Device, public References {
         return worker->ask<Answer>(Message::of(request, call), activity);
     }
 
-    std::shared_ptr<Pool> pool_;
+    std::shared_ptr<WorkerPool> pool_;
 };
 
 } // namespace
