@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 
 import pytest
+from test_plugins import compile_plugin
 
 ROOT = Path(__file__).resolve().parents[2]
 V1 = ROOT / "tests/data/v1"
@@ -62,10 +63,16 @@ def test_the_mixed_spec_gives_the_results_of_its_baseline(gradcheck):
 
 
 def test_the_modes_spec_asks_for_each_mode(gradcheck):
-    every, third = gradcheck.report(V1 / "modes_spec.json")["results"]
+    (every,) = gradcheck.report(V1 / "modes_spec.json")["results"]
     lacking = [it["name"] for it in every["tensors"] if it["status"] == "unsupported"]
     assert lacking == ["fwd.y", "vmap.y", "vmap.grad.x"]
-    assert third["status"] == "unsupported"
+
+
+def test_the_third_spec_asks_for_the_third_order(gradcheck):
+    device = compile_plugin(gradcheck, ROOT / "examples/plugin/my_device.c")
+    (result,) = gradcheck.report(V1 / "third_spec.jsonc", "--device", device)["results"]
+    statuses = {(tensor["order"], tensor["status"]) for tensor in result["tensors"]}
+    assert {(1, "pass"), (3, "unsupported")} <= statuses
 
 
 def test_the_graph_spec_has_its_outputs_and_its_exact_number(gradcheck):
@@ -100,6 +107,7 @@ def test_the_spec_draws_the_same_data(gradcheck, name, files, start):
         ("shard", 1),
         ("mixed_report", 0),
         ("shadow_report", 0),
+        ("gpu_report", 0),
     ],
 )
 def test_a_report_is_read_whole(gradcheck, name, status):
@@ -149,3 +157,16 @@ def test_the_policy_for_kinks_loads(gradcheck):
     report = gradcheck.report(V1 / "mixed_spec.json", "--policy", V1 / "kinks_policy.json")
     tensors = [tensor for result in report["results"] for tensor in result["tensors"]]
     assert {tensor["policy"]["kinks"] for tensor in tensors} == {"as_reference"}
+
+
+def test_the_keys_for_gpus_and_lists_of_policies_keep_their_meaning(gradcheck):
+    flags = "--policy", V1 / "gpu_policy.json", "--baseline", V1 / "gpu_report.json"
+    report = gradcheck.report(V1 / "gpu_spec.json", *flags)
+    assert (report["summary"]["pass"], report["baseline"]["compared"]) == (5, 3)
+    policies = [it["tensors"][0]["policy"] for it in report["results"] if it["op"] == "matmul"]
+    keys = "tier", "tensor_cores", "operand_bits", "fast_math"
+    assert [tuple(map(policy.get, keys)) for policy in policies] == [
+        ("eager", "h100", 11, True),
+        ("eager", "v100", 0, True),
+        ("eager", "a100", 0, None),
+    ]

@@ -27,7 +27,8 @@ void require_round_trip(const auto& value, const Read& read, const Write& write)
 
 void read_spec(std::string_view bytes) {
     const auto read = [](std::string_view text) {
-        return parse_spec(text, "tests/data/v1/s.json");
+        const std::vector<std::string> own_ops{"cube"};
+        return parse_spec(text, "tests/data/v1/s.json", own_ops);
     };
     const std::vector<Case> cases = read(bytes);
     if (!cases.empty()) {
@@ -43,6 +44,9 @@ void read_policy(std::string_view bytes) {
 
 void read_npy(std::string_view bytes) {
     std::optional<DType> wanted;
+    if (bytes.find("V1") != std::string_view::npos) {
+        wanted = DType::e4m3; // Bytes of no named format need a spec's word.
+    }
     const auto read = [&wanted](std::string_view text) {
         std::istringstream stream{std::string(text)};
         return spec::read_npy(stream, wanted);
