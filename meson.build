@@ -10,8 +10,6 @@ project(
     'warning_level=2',
     'optimization=1',
     'debug=false',
-    # Neither ccache nor clang-tidy can use g++'s precompiled headers.
-    'b_pch=false',
   ],
 )
 
@@ -32,23 +30,16 @@ if cpp.get_id() == 'clang'
   add_project_arguments('-Wno-bitwise-instead-of-logical', language: 'cpp')
   # `omp simd` allows vectors; a loop that calls libm cannot use them.
   add_project_arguments('-Wno-pass-failed', language: 'cpp')
+elif get_option('merged')
+  # g++ takes an included source for a header.
+  add_project_arguments('-Wno-subobject-linkage', language: 'cpp')
 endif
 
-eigen = dependency('eigen3', include_type: 'system')
-# Only headers are needed. Meson's search may prefer the system's to those of the compiler's environment.
-boost = cpp.has_header('boost/version.hpp') ? [] : dependency('boost', include_type: 'system')
-fmt = dependency('fmt', include_type: 'system')
-if fmt.version().version_compare('>=11')
-  # Keeps fmt::format in <fmt/core.h>, which in older versions is far cheaper than <fmt/format.h>.
-  add_project_arguments('-DFMT_DEPRECATED_HEAVY_CORE', language: 'cpp')
-endif
-json = dependency('nlohmann_json', include_type: 'system')
-tbb = dependency('tbb', include_type: 'system')
+subdir('packaging/dependencies')
 library_deps = [eigen, boost, fmt, json, tbb, dependency('threads')]
 
 public_includes = include_directories('include')
 includes = [public_includes, include_directories('.', 'src')]
-common_headers = 'src/base/core/precompiled/common.hpp'
 
 # Installed parts find each other by relative paths.
 prefix_from_library = []
@@ -73,11 +64,24 @@ subdir('src/devices')
 subdir('checker')
 subdir('reports')
 subdir('src/python')
+subdir('src/cli')
+
+if get_option('merged')
+  subdir('packaging/merged')
+endif
+
+if (
+  get_option('wheel')
+  and host_machine.cpu_family() == 'x86_64'
+  and cpp.has_header_symbol('cstddef', '__GLIBC__')
+  and cpp.has_header_symbol('cstddef', '__GLIBCXX__')
+)
+  sources += files('packaging/wheel/older_symbols.c')
+endif
 
 hot = static_library(
   'hot',
   hot_sources,
-  cpp_pch: common_headers,
   # From 1.4 on, Meson turns on libstdc++'s bounds checks, which keep loops from vectorising.
   cpp_args: meson.version().version_compare('>=1.4') ? ['-U_GLIBCXX_ASSERTIONS'] : [],
   include_directories: includes,
@@ -89,8 +93,7 @@ libgradcheck = shared_library(
   'gradcheck',
   sources,
   include_directories: includes,
-  dependencies: [library_deps, dependency('pugixml', include_type: 'system')],
-  cpp_pch: common_headers,
+  dependencies: [library_deps, pugixml],
   link_whole: [hot] + hot_libraries,
   link_args: [
     '-Wl,--version-script=' + meson.current_source_dir() / 'src/exports.map',
@@ -108,20 +111,18 @@ internal_dep = declare_dependency(
   dependencies: library_deps,
 )
 
-subdir('src/cli')
-
 # Declared here so that it lands at the top of the build folder. It only wires the parts together,
 # so optimising it would buy nothing but build time.
 program = executable(
   'gradcheck',
   cli_sources,
-  cpp_pch: common_headers,
   dependencies: [internal_dep, cli11],
   override_options: ['optimization=0'],
   install: true,
   install_rpath: '$ORIGIN/..' / get_option('libdir'),
 )
 
+alias_target('program', program, worker)
 alias_target('product', program, product)
 subdir('packaging')
 if get_option('wheel')

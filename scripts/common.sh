@@ -86,12 +86,28 @@ configure() {
     fi
 }
 
+# Passes on Ninja's output, with a line for each tenth of the steps in place of one for each step.
+in_tenths() {
+    local line shown=0 start=$SECONDS
+    while IFS= read -r line; do
+        if [[ $line =~ ^\[([0-9]+)/([0-9]+)\] ]]; then
+            local finished=${BASH_REMATCH[1]} total=${BASH_REMATCH[2]}
+            if ((10 * finished / total > shown && SECONDS - start > 2)); then
+                shown=$((10 * finished / total))
+                echo "Built $finished of $total in $((SECONDS - start)) s"
+            fi
+        elif [[ $line != 'ninja: Entering'* && $line != 'ninja: no work'* ]]; then
+            printf '%s\n' "$line"
+        fi
+    done
+}
+
 # Builds the given targets, or all. Standard output is left to the program.
 compile() {
     if [[ -t 2 ]]; then
         ninja -C "$build" "$@" >&2 || exit 2
     else
-        quietly ninja -C "$build" "$@"
+        NINJA_STATUS='[%f/%t] ' ninja -C "$build" "$@" 2>&1 | in_tenths >&2 || exit 2
     fi
 }
 

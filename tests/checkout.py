@@ -1,5 +1,6 @@
 """A copy of the working tree, for tests that build it again."""
 
+import json
 import shutil
 import subprocess
 from pathlib import Path
@@ -24,7 +25,9 @@ def copy_checkout(folder):
     return folder
 
 
-def main_build_options():
+def main_build_options(project=""):
     """With this and the main build's Meson, a compiler cache has every object already."""
-    commands = (ROOT / "build/compile_commands.json").read_text()
-    return f"-Dwerror={str('-Werror' in commands).lower()}"
+    options = json.loads((ROOT / "build/meson-info/intro-buildoptions.json").read_text())
+    values = {option["name"]: str(option["value"]).lower() for option in options}
+    common = [f"-D{name}={values[name]}" for name in ("werror", "optimization")]
+    return [*common, f"-D{project}merged={values['merged']}"]

@@ -1,6 +1,6 @@
 summary='the Python package by each route, and PyTorch, JAX and PaddlePaddle on the required cases'
-apt_packages=(ccache git)
-pip_packages=(build)
+apt_packages=(ccache git mount util-linux)
+pip_packages=(build auditwheel patchelf wheel)
 
 prepare() { install_frameworks; }
 

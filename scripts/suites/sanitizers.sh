@@ -3,7 +3,7 @@ summary='the unit tests and the plug-in workers under AddressSanitizer and UBSan
 run() {
     local build=$root/build-sanitize
     # The last -O wins, and instrumented code is slow to optimise.
-    configure -Db_sanitize=address,undefined -Dauto_features=disabled -Db_pch=true \
+    configure -Db_sanitize=address,undefined -Dauto_features=disabled -Dmerged=true \
         -Dcpp_args='-Og -fno-sanitize-recover=all' -Dc_args=-fno-sanitize-recover=all
     compile
     # Whole stacks for each allocation take a third of the time. Leak detection needs two frames.

@@ -1,5 +1,3 @@
-cli11 = dependency('CLI11', include_type: 'system')
-
 cli_sources = files(
   'completion.cpp',
   'console.cpp',

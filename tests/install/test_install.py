@@ -117,12 +117,23 @@ def test_meson_subproject(project, tmp_path):
     (project / "subprojects" / "gradcheck").symlink_to(checkout)
     # The cache knows sources by their paths. From this folder, `..` is the subproject too.
     build = checkout / "build"
+    # And `.` has the sources that Meson writes.
+    build.mkdir()
+    for name in ["packaging", "reports", "src"]:
+        (build / name).symlink_to(f"subprojects/gradcheck/{name}")
     launcher = tmp_path / "launcher"
     launcher.write_text(
-        '#!/usr/bin/env bash\nexec ccache "${@//"../../project/subprojects/gradcheck"/..}"\n'
+        "#!/usr/bin/env bash\n"
+        'set -- "${@//"../../project/subprojects/gradcheck"/..}"\n'
+        'set -- "${@/#"-Isubprojects/gradcheck/"/-I}"\n'
+        'set -- "${@/#"-Isubprojects/gradcheck"/-I.}"\n'
+        'exec ccache "${@/#"subprojects/gradcheck/packaging/"/packaging/}"\n'
     )
     launcher.chmod(0o755)
-    options = ["-Doptimization=1", "-Ddebug=false", "-Db_pch=false", main_build_options()]
+    options = [
+        "-Ddebug=false",
+        *main_build_options("gradcheck:"),
+    ]
     compiler = f"{launcher} {os.environ.get('CXX', 'c++')}"
     run(
         "meson",
@@ -137,3 +148,21 @@ def test_meson_subproject(project, tmp_path):
     assert run("meson", "test", "--list", "--no-rebuild", cwd=build).split() == ["kernels"]
     assert "/subprojects/gradcheck/libgradcheck.so" in run("ldd", "kernel_test", cwd=build)
     assert "2 passed" in run(build / "kernel_test", cwd=project)
+
+
+def test_a_build_names_every_missing_library(tmp_path):
+    """As the message of `pip install` does, which is Meson's."""
+    for name in ["eigen3", "nlohmann_json", "CLI11", "pugixml"]:
+        folder = run("pkg-config", "--variable=pcfiledir", name, cwd=tmp_path).strip()
+        shutil.copy(f"{folder}/{name}.pc", tmp_path)
+    hidden = {"PKG_CONFIG_LIBDIR": str(tmp_path), "PKG_CONFIG_PATH": "", "CMAKE": "false"}
+    command = ["meson", "setup", tmp_path / "build", ROOT, "-Dwheel=true"]
+    done = subprocess.run(command, env=os.environ | hidden, text=True, capture_output=True)
+    assert done.returncode == 1
+    assert "  apt-get install libfmt-dev libtbb-dev\n" in done.stdout
+    assert "  conda install -c conda-forge fmt tbb-devel\n" in done.stdout
+
+
+def test_the_headers_declare_all_that_the_first_release_did(prefix):
+    flags = "-std=c++20", "-fsyntax-only", "-Wno-invalid-offsetof", "-I", prefix / "include"
+    run("c++", *flags, "-x", "c++", ROOT / "tests/data/v1/interface.cpp.txt", cwd=prefix)

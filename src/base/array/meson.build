@@ -14,7 +14,6 @@ hot_sources += files(
   'elementwise.cpp',
   'functions.cpp',
   'gemm.cpp',
-  'gemm_eigen.cpp',
   'move.cpp',
   'pattern.cpp',
   'shadow.cpp',
@@ -22,15 +21,17 @@ hot_sources += files(
   'tensor_cores.cpp',
 )
 
+instruction_sets = {'baseline': []}
 if host_machine.cpu_family() == 'x86_64'
-  foreach isa, flags : {'avx2': ['-mavx2'], 'avx512': ['-mavx512f', '-mavx512dq']}
-    hot_libraries += static_library(
-      'gemm_' + isa,
-      'gemm_eigen.cpp',
-      cpp_args: flags + ['-mfma', '-DNDEBUG', '-DGRADCHECK_ISA=' + isa, '-DEigen=Eigen_' + isa],
-      include_directories: includes,
-      dependencies: eigen,
-      override_options: ['optimization=2'],
-    )
-  endforeach
+  instruction_sets += {'avx2': ['-mavx2', '-mfma'], 'avx512': ['-mavx512f', '-mavx512dq', '-mfma']}
 endif
+foreach isa, flags : instruction_sets
+  hot_libraries += static_library(
+    'gemm_' + isa,
+    'gemm_eigen.cpp',
+    cpp_args: flags + ['-DNDEBUG', '-DGRADCHECK_ISA=' + isa, '-DEigen=Eigen_' + isa],
+    include_directories: includes,
+    dependencies: eigen,
+    override_options: ['optimization=2'],
+  )
+endforeach
