@@ -34,10 +34,12 @@ double growth_of(const TensorResult& before, const TensorResult& after) {
     if (before.oracle != after.oracle || after.oracle == name(Oracle::fd) || after.rms_sigma <= 0) {
         return 0;
     }
-    // Sigma depends on the policy, and under a reference on the tier that was needed.
+    // Sigma depends on the policy, and under a reference on the tier that was needed. Another
+    // release may have another sigma too, so the error itself must have grown.
+    const double relative = after.rms_relative / before.rms_relative;
     const double ratio = is_precise(after) && before.precision == after.precision
-                             ? after.rms_sigma / before.rms_sigma
-                             : after.rms_relative / before.rms_relative;
+                             ? std::min(after.rms_sigma / before.rms_sigma, 2 * relative)
+                             : relative;
     return std::min(ratio, after.max_ulps / 0.5);
 }
 

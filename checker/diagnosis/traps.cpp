@@ -107,7 +107,8 @@ Clue straight_through(const Failure& failure, Experiments& /*tries*/) {
         return std::abs(failure.want[i]) <= failure.budget[i] &&
                failure.budget[i] < 0.01 * std::abs(failure.got[i]);
     };
-    if (failure.failing.empty() || !std::ranges::all_of(failure.failing, is_flat)) {
+    if (failure.slot.order != 1 || failure.failing.empty() ||
+        !std::ranges::all_of(failure.failing, is_flat)) {
         return std::nullopt;
     }
     return Finding{

@@ -17,7 +17,7 @@ def forced(vectors):
 def verdicts(gradcheck, vectors, *arguments, status):
     report = gradcheck.report(*arguments, status=status, env=forced(vectors))
     return {
-        (result["id"], result["dtype"], tensor["name"]): (tensor["status"], tensor.get("rule"))
+        (result["case"], result["dtype"], tensor["name"]): (tensor["status"], tensor.get("rule"))
         for result in report["results"]
         for tensor in result["tensors"]
     }

@@ -14,11 +14,12 @@ namespace {
 
 using Row = Survey::Row;
 
-Survey survey_of_rows(const ElementBounds& bounds, const RowTasks& tasks) {
+Survey survey_of_rows(const ElementBounds& shared, const RowTasks& tasks) {
     std::vector<Row> pieces(tasks.rows() * tasks.pieces());
     Survey found;
     std::mutex mutex;
-    tasks.run([&, bounds](Index first, Index count, Index piece, Index length) {
+    tasks.run([&](Index first, Index count, Index piece, Index length) {
+        const ElementBounds bounds = shared; // In registers, or the loop would not vectorise.
         std::array<double, RowTasks::chunk> resolutions;
         std::array<double, RowTasks::chunk> sizes;
         std::array<double, RowTasks::chunk> reaches;

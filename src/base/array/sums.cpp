@@ -3,7 +3,6 @@
 #include "base/array/pattern.hpp"
 
 #include <algorithm>
-#include <cstring>
 #include <map>
 #include <numeric>
 
@@ -284,36 +283,78 @@ Array accumulate(const Summation& summation, const Body& terms, Shape shape,
     return finish(std::move(result));
 }
 
-/// Sums the rows of an array that has yet to be computed. Only its values are held whole, since
-/// they are read twice.
-Array sum_of_deferred_rows(const Array& a, const Around& around, const Shape& shape) {
-    const Index width = around.inner;
+/// Calls visit(summary, first element, body) on the parts of an array that has yet to be computed,
+/// in rows of `width`. Each group of parts has a summary, whatever the number of threads.
+template <class Summary, class Visit>
+std::vector<Summary> over_deferred_rows(const Array& a, Index width, const Visit& visit) {
+    constexpr Index most_groups = 64;
     const Index part = part_size(std::lcm(width, deferred_row(a)));
-    const Index group = (a.size() / part / 64 + 1) * part;
-    Body terms = Body::blank(Body::unread(a)->arithmetic(), a.shape());
-    std::vector<std::pair<Inherited, Lineage>> groups((a.size() + group - 1) / group);
+    const Index group = (a.size() / part / most_groups + 1) * part;
+    std::vector<Summary> groups((a.size() + group - 1) / group);
     parallel_ranges(a.size(), group, [&](Index begin, Index end) {
-        auto& [inherited, lineage] = groups[begin / group];
         for (Index first = begin; first < end; first += part) {
-            const Array rows = part_of(a, first, std::min(part, end - first));
-            const Body& body = rows.body();
-            for (const auto plane : {&Body::value, &Body::low}) {
-                if (terms.*plane) {
-                    std::memcpy(elements(terms.*plane) + first, elements(body.*plane),
-                                body.size * sizeof(double));
-                }
-            }
-            const AxisSum down{{{body.size / width, width}, 0}};
-            inherited.add(Inherited::of(down, body, width), width);
-            lineage = stacked(lineage, body.lineage);
+            const Index rows = std::min(part, end - first) / width;
+            const Array some = reshape(part_of(a, first, rows * width), {rows, width});
+            visit(groups[begin / group], first, some.body());
         }
     });
+    return groups;
+}
+
+Array sum_of_plain_rows(const Array& a, const Around& around, const Shape& shape) {
+    const Index width = around.inner;
+    const auto groups = over_deferred_rows<std::vector<double>>(
+        a, width, [&](std::vector<double>& sums, Index, const Body& body) {
+            sums.resize(width);
+            AxisSum{{body.shape, 0}}.run<double>(
+                [from = elements<float>(body.value)](Index i, Index) { return from[i]; },
+                [to = sums.data()](Index o, double total) { to[o] += total; });
+        });
+    Body result = Body::blank(Body::unread(a)->arithmetic(), shape);
+    for (Index o = 0; o < width; ++o) {
+        const auto add = [o](double total, const std::vector<double>& sums) {
+            return total + sums[o];
+        };
+        elements<float>(result.value)[o] =
+            static_cast<float>(std::accumulate(groups.begin(), groups.end(), 0.0, add));
+    }
+    result.lineage = result.lineage.summed(around.count, width);
+    return finish(std::move(result));
+}
+
+/// Only the values are held whole, since they are read twice.
+Array sum_of_tracked_rows(const Array& a, const Around& around, const Shape& shape) {
+    using Summary = std::pair<Inherited, Lineage>;
+    const Index width = around.inner;
+    Body terms = Body::blank(Body::unread(a)->arithmetic(), a.shape());
+    const auto visit = [&](Summary& summary, Index first, const Body& body) {
+        for (const auto plane : {&Body::value, &Body::low}) {
+            if (terms.*plane) {
+                std::copy_n(elements(body.*plane), body.size, elements(terms.*plane) + first);
+            }
+        }
+        summary.first.add(Inherited::of(AxisSum{{body.shape, 0}}, body, width), width);
+        summary.second = stacked(summary.second, body.lineage);
+    };
     Inherited all;
-    for (const auto& [inherited, lineage] : groups) {
+    for (const auto& [inherited, lineage] : over_deferred_rows<Summary>(a, width, visit)) {
         all.add(inherited, width);
         terms.lineage = stacked(terms.lineage, lineage);
     }
     return accumulate(AxisSum{around}, terms, shape, all);
+}
+
+Array sum_around(const Array& a, const Around& around, const Shape& shape) {
+    if (deferred_row(a) > 0 && around.outer == 1) {
+        const Arithmetic& arithmetic = Body::unread(a)->arithmetic();
+        if (arithmetic.model) {
+            return sum_of_tracked_rows(a, around, shape);
+        }
+        if (arithmetic.number == Arithmetic::Number::fp32) {
+            return sum_of_plain_rows(a, around, shape);
+        }
+    }
+    return accumulate(AxisSum{around}, a.body(), shape);
 }
 
 } // namespace
@@ -336,10 +377,7 @@ Array sum(const Array& a, const Shape& axes) {
     }
     const Index count = std::ssize(reduced);
     if (reduced.back() - reduced.front() + 1 == count) {
-        const Around around(a.shape(), reduced.front(), count);
-        return deferred_row(a) > 0 && Body::unread(a)->arithmetic().model && around.outer == 1
-                   ? sum_of_deferred_rows(a, around, shape)
-                   : accumulate(AxisSum{around}, a.body(), shape);
+        return sum_around(a, {a.shape(), reduced.front(), count}, shape);
     }
     kept.insert(kept.end(), reduced.begin(), reduced.end());
     const Array gathered = permute(a, kept);

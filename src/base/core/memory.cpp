@@ -96,7 +96,8 @@ class Pool : public std::enable_shared_from_this<Pool> {
         // The pool never holds much more than was once in use at the same time.
         in_use_ += block.bytes;
         peak_ = std::max(peak_, in_use_);
-        while (held_ > peak_ + peak_ / 8 + reserve_) {
+        while (held_ >
+               peak_ + std::max(peak_ / 8, std::min(peak_ / 2, 32 * huge_page)) + reserve_) {
             held_ -= idle_.back().bytes;
             dropped.splice(dropped.end(), idle_, std::prev(idle_.end()));
         }

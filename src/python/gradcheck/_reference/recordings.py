@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
+import gc
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from .. import _frameworks
@@ -30,6 +32,18 @@ class Reference:
     rewind: Callable[[], None]
     #: An exception in it is the caller's to see, and does not just end the recording.
     raises: bool
+
+
+@contextlib.contextmanager
+def _without_collector() -> Iterator[None]:
+    """A long trace is many small objects, and each full collection walks the whole framework."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _trace_in(reference: Reference, call: Call, frame: Frame, widest: str | None) -> Trace:
@@ -89,6 +103,7 @@ class Recordings:
     def has_reference(self, call: dict[str, Any]) -> bool:
         return self.reference_for(Call.parse(call)) is not None
 
+    @_without_collector()
     def record(self, call: dict[str, Any], lists: list[list[Any]]) -> dict[str, Any]:
         parsed, frame = Call.parse(call), Frame.parse(lists)
         reference = self.reference_for(parsed)
@@ -117,6 +132,7 @@ class Recordings:
             return {**reply, "order": order, "trace": trace.description()}
         return reply
 
+    @_without_collector()
     def replay(self, recording: int, results: list[Any], **how: Any) -> dict[str, Any]:
         op, replayer = self._replayers[recording]
         self._progress.count_run(op)
