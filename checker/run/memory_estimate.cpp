@@ -14,8 +14,7 @@ double memory_estimate(const Call& call) {
     };
     count(call.inputs);
     count(call.outputs);
-    // A value, its errors and the device's copies; twice the digits in fp64.
-    double bytes = elements * (call.dtype == DType::fp64 ? 64 : 48);
+    double bytes = elements * (call.dtype == DType::fp64 ? 64 : bytes_of_an_element);
     for (const Node& node : call.nodes) {
         bytes += memory_estimate(node.call);
     }

@@ -6,7 +6,7 @@
 namespace gradcheck {
 namespace {
 
-Rows rows_of(const Call& call) { return {call.shape("x"), {call.attr("axis").integer()}}; }
+Rows softmax_rows(const Call& call) { return {call.shape("x"), {call.attr("axis").integer()}}; }
 
 } // namespace
 
@@ -30,13 +30,13 @@ void SoftmaxOp::define(const Call& call, const Shape& piece, Terms& terms) const
 }
 
 Arrays SoftmaxOp::forward(const Call& call, const Named& in) const {
-    const Rows rows = rows_of(call);
+    const Rows rows = softmax_rows(call);
     const auto formula = [this](const Call&, const Arrays& block) { return value(block[0]); };
     return {rows.restore(by_rows_when_read(call, {rows.matrix(in["x"])}, formula))};
 }
 
 Named SoftmaxOp::backward(const Call& call, const Named& in, const Arrays& gy) const {
-    const Rows rows = rows_of(call);
+    const Rows rows = softmax_rows(call);
     const Array grad = by_rows_when_read(
         call, {rows.matrix(in["x"]), rows.matrix(gy[0])},
         [this](const Call&, const Arrays& block) { return gradient(block[0], block[1]); });
@@ -45,7 +45,7 @@ Named SoftmaxOp::backward(const Call& call, const Named& in, const Arrays& gy) c
 
 SecondOrder SoftmaxOp::double_backward(const Call& call, const Named& in, const Arrays& gy,
                                        const Named& v) const {
-    const Rows rows = rows_of(call);
+    const Rows rows = softmax_rows(call);
     const Arrays results =
         by_rows({rows.matrix(in["x"]), rows.matrix(gy[0]), rows.matrix(v["x"])},
                 [this](const Arrays& block) { return second_order(block[0], block[1], block[2]); });

@@ -2,11 +2,13 @@
 
 #include "base/array/tensor_cores.hpp"
 #include "base/core/text.hpp"
+#include "checker/run/memory_estimate.hpp"
 #include "devices/isolation/isolation.hpp"
 #include "devices/open.hpp"
 #include "ops/common/op_names.hpp"
 #include "python/callback_device.hpp"
 #include "python/function_commands.hpp"
+#include "python/large_checks.hpp"
 #include "python/test_run.hpp"
 #include "reports/formats.hpp"
 #include "reports/json.hpp"
@@ -121,6 +123,13 @@ Json run_case(const Json& request, Callback callback) {
     return results;
 }
 
+/// Asked before Python copies a large input.
+Json admit_input(const Json& request, Callback /*callback*/) {
+    require_memory(bytes_of_an_element * request["elements"].get<double>(),
+                   "the input " + request["name"].get<std::string>() + " alone");
+    return true;
+}
+
 using Command = Json (*)(const Json& request, Callback callback);
 
 const std::map<std::string, Command> commands{
@@ -128,6 +137,7 @@ const std::map<std::string, Command> commands{
     {"explore", explore_function},
     {"spec", [](const Json& request, Callback) { return spec_of_function(request); }},
 
+    {"admit", admit_input},
     {"op", describe_op},
     {"dtypes", name_dtypes},
     {"tensor_core_matmul", multiply_on_tensor_cores},

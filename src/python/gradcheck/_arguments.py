@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import inspect
+import math
 import itertools
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from . import _frameworks, _trees
+from . import _frameworks, _native, _trees
 from ._calls import FLOATING
 from ._frameworks import Framework, Tensor
 from ._modules import Module, module_of, require_same_parameters
@@ -115,6 +116,8 @@ class Arguments:
         is_complex = framework.is_complex(given)
         if is_complex and self._ports is not None:
             raise TypeError(f"{name} is complex, but no op of the catalogue is; give reference=")
+        if (elements := math.prod(given.shape)) > 1 << 20:
+            _native.call("admit", name=name, elements=elements)
         try:
             record = Record(framework, framework.parts(given) if is_complex else given)
         except TypeError as error:
