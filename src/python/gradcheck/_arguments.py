@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import inspect
-import math
 import itertools
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
