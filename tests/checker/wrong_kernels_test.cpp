@@ -442,14 +442,17 @@ TEST_CASE("so is a bug that only the last block of a large tensor has") {
         .value = [](const Array& x, const Call&) { return square(x); },
         .slope =
             [](const Array& x, const Call& call) {
-                // 2^18 + 100, which leaves the same tail for any size of block.
-                const bool tail = element_count(call.shape("x")) == 262244 && x.size() == 100;
+                const bool tail = element_count(call.shape("x")) > 262144 && x.size() == 100;
                 return x * (tail ? 2.001 : 2);
             },
     }));
-    const Case spec = case_of(
-        R"("op": "square_with_a_bad_tail", "order": 1, "inputs": {"x": {"shape": [262244]}})");
-    CHECK(check(spec, DType::fp32, *cpu_device()).checker_error);
+    // 2^18 + 100 and 2^19 + 100 leave the same tail for any size of block. The second is deferred.
+    for (const std::string shape : {"[262244]", "[524388]"}) {
+        const Case spec =
+            case_of(R"("op": "square_with_a_bad_tail", "order": 1, "inputs": {"x": {"shape": )" +
+                    shape + "}}");
+        CHECK(check(spec, DType::fp32, *cpu_device()).checker_error);
+    }
 }
 
 TEST_CASE("a broadcast factor's gradient may be stored for each entry of the batch") {

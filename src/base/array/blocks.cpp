@@ -85,20 +85,25 @@ Arrays rows_of(const Arrays& operands, Index begin, Index end) {
     return blocks;
 }
 
-Array now(const Call& call, const Arrays& operands, const BlockFormula& formula) {
-    return by_rows(operands, [&](const Arrays& block) { return Arrays{formula(call, block)}; })[0];
-}
-
-} // namespace
-
-Arrays by_rows(const Arrays& operands, const std::function<Arrays(const Arrays&)>& body) {
+Index rows_per_block(const Arrays& operands) {
     constexpr Index block_elements = 8192;
     const Index rows = operands[0].shape()[0];
     Index largest = 1;
     for (const Array& operand : operands) {
         largest = std::max(largest, operand && operand.shape()[0] == rows ? operand.size() : 0);
     }
-    const Index block_rows = std::max<Index>(1, block_elements * rows / largest);
+    return std::max<Index>(1, block_elements * rows / largest);
+}
+
+Array by_rows_at_once(const Call& call, const Arrays& operands, const BlockFormula& formula) {
+    return by_rows(operands, [&](const Arrays& block) { return Arrays{formula(call, block)}; })[0];
+}
+
+} // namespace
+
+Arrays by_rows(const Arrays& operands, const std::function<Arrays(const Arrays&)>& body) {
+    const Index rows = operands[0].shape()[0];
+    const Index block_rows = rows_per_block(operands);
     if (rows <= block_rows) {
         return body(operands);
     }
@@ -133,13 +138,18 @@ Array by_rows_when_read(const Call& call, const Arrays& operands, const BlockFor
     const Array first_row =
         would_defer(operands) ? formula(call, rows_of(operands, 0, 1)) : Array();
     if (!first_row || first_row.size() == 0) {
-        return now(call, operands, formula);
+        return by_rows_at_once(call, operands, formula);
     }
     const Index row = first_row.size();
     const auto fill = [call, operands, formula, row](Index first, Body& body) {
-        const Index end = (first + body.size + row - 1) / row;
-        const Array rows = now(call, rows_of(operands, first / row, end), formula);
-        body = reshape(part_of(rows, first % row, body.size), body.shape).body();
+        // A single element is read to be confirmed or reported, so it comes from its block of the
+        // whole. Alone it would miss a fault of that block, and `saved` would see a constant.
+        const Index step = body.size == 1 ? rows_per_block(operands) : 1;
+        const Index begin = first / row / step * step;
+        const Index last = (first + body.size - 1) / row;
+        const Index end = std::min((last / step + 1) * step, operands[0].size(0));
+        const Array rows = by_rows_at_once(call, rows_of(operands, begin, end), formula);
+        body = reshape(part_of(rows, first - begin * row, body.size), body.shape).body();
     };
     Shape shape = first_row.shape();
     shape[0] = operands[0].size(0);

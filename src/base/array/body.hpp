@@ -45,7 +45,7 @@ struct Array::Body {
     /// If set, there are no planes: Array::body() gives the body that has them.
     std::shared_ptr<Deferred> deferred;
 
-    /// Null unless `a` still has to be read from its tensor.
+    /// Null unless `a` has yet to be converted from its tensor, or computed.
     static const Deferred* unread(const Array& a);
 
     /// With uninitialised values and no errors.

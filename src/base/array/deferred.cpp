@@ -54,7 +54,8 @@ void read_planes(const Tensor& source, Index first, Body& body) {
 } // namespace
 
 Deferred::Deferred(std::shared_ptr<const Source> source, Index first, Body outline)
-    : source_(std::move(source)), first_(first), body_(std::move(outline)) {}
+    : source_(std::move(source)), first_(first), arithmetic_(outline.arithmetic),
+      body_(std::move(outline)) {}
 
 Array Deferred::array(const Arithmetic& arithmetic, const Tensor& tensor) {
     if (tensor.size() <= parallel_grain) {
@@ -78,7 +79,7 @@ Array Deferred::array(const Arithmetic& arithmetic, std::shared_ptr<const Source
 }
 
 Array Deferred::window(Index first, const Shape& shape) const {
-    return array(*body_.arithmetic, source_, first_ + first, shape);
+    return array(*arithmetic_, source_, first_ + first, shape);
 }
 
 const Body& Deferred::read() {

@@ -31,11 +31,12 @@ class Deferred {
     const Body& read();
     [[nodiscard]] bool is_read() const { return read_; }
     [[nodiscard]] Index row() const { return source_->row; }
-    [[nodiscard]] const Arithmetic& arithmetic() const { return *body_.arithmetic; }
+    [[nodiscard]] const Arithmetic& arithmetic() const { return *arithmetic_; }
 
   private:
     std::shared_ptr<const Source> source_;
     Index first_;
+    const Arithmetic* arithmetic_; ///< Apart from `body_`, which another thread may be filling.
     Body body_;
     std::mutex mutex_;
     std::atomic<bool> read_ = false;
