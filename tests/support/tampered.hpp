@@ -4,6 +4,7 @@
 #include <gradcheck/spec.hpp>
 
 #include <functional>
+#include <optional>
 #include <stdexcept>
 
 namespace gradcheck::test {
@@ -76,6 +77,21 @@ inline Tampered::Tamper scaling(const std::string& op, int pass, double factor) 
                         : pass == 1 ? frame.grads
                                     : frame.grads2)[0],
                        [factor](double x) { return x * factor; });
+        }
+    };
+}
+
+/// Sums each row of x in order, rounding to `accumulator` and leaving out the last `dropped` terms.
+inline Tampered::Tamper serial_sum(std::optional<DType> accumulator, Index dropped) {
+    return [=](int, const Call& call, Frame& frame) {
+        const std::vector<double> x = frame.inputs[0].values();
+        const Index length = call.shape("x")[1];
+        for (Index row = 0; row < frame.outputs[0].size(); ++row) {
+            double total = 0;
+            for (Index i = 0; i < length - dropped; ++i) {
+                total = round_to(accumulator.value_or(call.dtype), total + x[row * length + i]);
+            }
+            frame.outputs[0].set(row, total);
         }
     };
 }
