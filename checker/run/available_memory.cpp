@@ -57,16 +57,14 @@ double left_in(const Hierarchy& hierarchy, const std::string& root) {
     return left;
 }
 
+double limit_on(decltype(RLIMIT_AS) resource) {
+    rlimit limit{};
+    return getrlimit(resource, &limit) == 0 ? static_cast<double>(limit.rlim_cur) : HUGE_VAL;
+}
+
 /// The lower of `ulimit -v` and `ulimit -d`, in bytes.
 double resource_limit() {
-    double bytes = HUGE_VAL;
-    for (const auto resource : {RLIMIT_AS, RLIMIT_DATA}) {
-        rlimit limit{};
-        if (getrlimit(resource, &limit) == 0) {
-            bytes = std::min(bytes, static_cast<double>(limit.rlim_cur));
-        }
-    }
-    return bytes;
+    return std::min(limit_on(RLIMIT_AS), limit_on(RLIMIT_DATA));
 }
 
 } // namespace
@@ -78,6 +76,13 @@ double available_memory(const std::string& root) {
                                    static_cast<double>(sysconf(_SC_PAGESIZE));
     bytes = std::min({bytes, left_in(version_1, root), left_in(version_2, root), resource_limit()});
     return std::max(bytes, 0.0);
+}
+
+double left_under_ulimit() {
+    const auto used = [](const char* key) {
+        return read_number("/proc/self/status", key).value_or(0) * 1024;
+    };
+    return std::min(limit_on(RLIMIT_AS) - used("VmSize:"), limit_on(RLIMIT_DATA) - used("VmData:"));
 }
 
 int fit_threads_to_ulimit(int wanted) {

@@ -9,6 +9,10 @@ namespace gradcheck {
 /// `root` goes before /proc and /sys.
 double available_memory(const std::string& root = "");
 
+/// What `ulimit -v` and `-d` leave of their limits now. In a process that has a framework loaded,
+/// that is gigabytes less than the limits.
+double left_under_ulimit();
+
 /// `ulimit` counts what a thread reserves and never touches: its stack, and an arena of glibc's
 /// malloc. Holds each kind to an eighth of the limit, and returns how many threads that allows.
 /// Call it before any thread starts.

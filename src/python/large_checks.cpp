@@ -31,7 +31,8 @@ void require_memory(double bytes, std::string_view what) {
         return;
     }
     constexpr double gibibyte = 1 << 30;
-    if (const double available = available_memory() + idle_in_heap(); bytes > available) {
+    const double available = std::min(available_memory(), left_under_ulimit()) + idle_in_heap();
+    if (bytes > available) {
         throw Error(fmt::format("{} takes about {:.3g} GiB of memory, and {:.3g} GiB is available; "
                                 "use smaller shapes or a lower order",
                                 what, bytes / gibibyte, available / gibibyte));

@@ -197,7 +197,7 @@ def test_parameters_form_a_tree(gradcheck, page, url):
     result["tensors"] = [{**result["tensors"][0], "name": name} for name in names]
     result["not_checked"] = ["the gradient of frozen.weight"]
     file.write_text(json.dumps({**report, "results": [result]}))
-    gradcheck("report", file, "--html", "report.html")
+    gradcheck("report", file, "--html", "report.html", status=1)  # It keeps its tripped gate.
     page.goto(url)
     page.locator(".result a").click()
     expect(page.locator(".branch > summary b")).to_have_text(["grad.mlp", "up"])

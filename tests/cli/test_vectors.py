@@ -28,7 +28,7 @@ def test_every_path_gives_the_same_verdicts(gradcheck, status):
     wrong = [gradcheck.root / "tests/data/field/wrong.json", "--device=recorded"]
     arguments = wrong if status else [f"@shipped/ops/{op}.json" for op in OPS]
     plain = verdicts(gradcheck, "plain", *arguments, status=status)
-    assert len(plain) > 10
+    assert {verdict for verdict, _ in plain.values()} == {"fail" if status else "pass"}
     for vectors, needs in NEEDS.items():
         if needs <= FLAGS:
             assert verdicts(gradcheck, vectors, *arguments, status=status) == plain

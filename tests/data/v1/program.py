@@ -83,13 +83,13 @@ def test_other_devices(kind):
 device = gradcheck.TorchDevice(name="mine", policy="eager", place="cpu")
 
 
-@device.op("softmax", dtypes=["fp32"], order=1, strides=False, tensor_attrs=False)
-def kernel(x, *, axis):
-    return torch.softmax(x, axis)
+@device.op("tanh", dtypes=["fp32"], order=1, strides=False, tensor_attrs=False)
+def kernel(x):
+    return torch.tanh(x)
 
 
 test_specs = spec_tests(
-    "@shipped/ops/softmax.json",
+    "@shipped/ops/tanh.json",
     device=device,
     dtypes=["fp32"],
     order=1,

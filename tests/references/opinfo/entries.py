@@ -1,6 +1,7 @@
 """The differentiable entries of OpInfo, and the checks of each."""
 
 import dataclasses
+import itertools
 import json
 from pathlib import Path
 
@@ -18,6 +19,10 @@ LEFT_OUT = "left out"  # Begins the status of what no check can be made of.
 
 # {entry: {a key of WANTED: {"status": what it gets instead, "reason": why}}}
 EXPLANATIONS = json.loads(Path(__file__).with_name("explanations.json").read_text())
+if not torch.ops.mkldnn._is_mkldnn_bf16_supported():
+    DEFECT = {"status": "fail", "reason": "a defect: on this CPU it adds taps or samples in bf16"}
+    for kind, axes in itertools.product(("conv", "conv_transpose"), "123"):
+        EXPLANATIONS.setdefault(f"nn.functional.{kind}{axes}d", {})["bf16"] = DEFECT
 
 
 @dataclasses.dataclass(frozen=True)
