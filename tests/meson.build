@@ -43,5 +43,6 @@ foreach name, test_sources : unit_tests
     executable('test_' + name, test_sources, dependencies: test_dep, override_options: test_options),
     workdir: meson.project_source_root(),
     timeout: 600,
+    priority: name in ['graphs', 'ops', 'explore'] ? 1 : 0, # The longest start first.
   )
 endforeach

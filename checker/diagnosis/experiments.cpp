@@ -252,8 +252,10 @@ std::optional<Acceptable> Experiments::truth(const Slot& slot, const Setup& setu
     }
     const auto problem =
         std::make_shared<const Evaluation::Problem>(setup.call, setup.data, *draws);
-    // Under the scene's own precision, each node of a graph has its own.
-    const bool by_node = precision == scene.standard.precisions[slot.order] &&
+    // Under the scene's own precision, each node of a graph has its own. An experiment may ask for
+    // a higher order than the scene has.
+    const bool by_node = slot.order < std::ssize(scene.standard.precisions) &&
+                         precision == scene.standard.precisions[slot.order] &&
                          setup.call.nodes.size() == scene.standard.nodes.size();
     const Evaluation evaluation =
         by_node ? Evaluation(problem, slot.order, scene.standard, 1)

@@ -63,9 +63,7 @@ double limit_on(decltype(RLIMIT_AS) resource) {
 }
 
 /// The lower of `ulimit -v` and `ulimit -d`, in bytes.
-double resource_limit() {
-    return std::min(limit_on(RLIMIT_AS), limit_on(RLIMIT_DATA));
-}
+double resource_limit() { return std::min(limit_on(RLIMIT_AS), limit_on(RLIMIT_DATA)); }
 
 } // namespace
 

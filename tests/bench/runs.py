@@ -68,3 +68,16 @@ def recipe(case):
 
 def reference(case):
     return forked(after_imports, against_itself, case)
+
+
+def multiply_adds_a_second(gpu, size=1024):
+    """Of the emulation in fp16 and of PyTorch in fp64, by the processor time of all threads."""
+
+    def rate(product, dtype):
+        a, b = torch.randn(2, size, size).to(dtype)
+        start = time.process_time()
+        product(a, b)
+        return size**3 / (time.process_time() - start)
+
+    emulated = functools.partial(gradcheck.tensor_core_matmul, gpu=gpu)
+    return rate(emulated, torch.float16), rate(torch.matmul, torch.float64)

@@ -1,6 +1,6 @@
 """Times gradcheck beside PyTorch, and prints the tables of docs/speed.md.
 
-    PYTHONPATH=build/python python3 tests/bench/speed.py [PART...]
+    PYTHONPATH=build/python python tests/bench/speed.py [PART...]
 
 It needs PyTorch, a built tree and an idle machine. The programs take turns, and every run is the
 first of its process. A ratio is the median over the turns.
@@ -113,8 +113,17 @@ def small(_turns):
     table(["`gradcheck run`", "PyTorch, default mode", "PyTorch, fast mode"], [cells])
 
 
+def tensor_cores(_turns):
+    rows = []
+    for gpu in ("v100", "a100", "h100"):
+        ours, theirs = runs.forked(runs.multiply_adds_a_second, gpu)
+        rows.append([f"`{gpu}`", f"{ours / 1e6:.0f} million", f"1/{theirs / ours:.0f}"])
+    table(["emulated GPU", "multiply-adds a second on a core", "of PyTorch's in fp64"], rows)
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (layers, loops, memory, scale, reports, small)}
+    every_part = layers, loops, memory, scale, reports, small, tensor_cores
+    parts = {part.__name__: part for part in every_part}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )

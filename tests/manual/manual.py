@@ -17,7 +17,7 @@ NOT_RUN = {
     "gdb": "it is interactive",
     "python tests/faults/benchmark.py": "it takes minutes",
     "PYTHONPATH=build/python python tests/python/authored/measure.py": "it takes minutes",
-    "python3 tests/bench/speed.py": "it takes minutes",
+    "PYTHONPATH=build/python python tests/bench/speed.py": "it takes minutes",
     "build/tests/test_reports --no-skip": "it takes minutes",
 }
 

@@ -18,7 +18,7 @@ struct WorkerCommand {
     std::vector<std::string> environment; ///< "NAME=value", over this process's own.
     double timeout = 0;                   ///< Seconds for one request. 0: no limit.
     double startup = 10;                  ///< Further seconds for opening the device.
-    bool show_output = false; ///< Copies what the worker prints to standard error.
+    bool show_output = false;             ///< Copies what the worker prints to standard error.
 };
 
 /// The device that the command serves. It starts one worker now, and one more for each further
