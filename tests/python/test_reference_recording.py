@@ -203,3 +203,15 @@ def test_paddle_is_one_opaque_step():
     x = paddle.to_tensor((torch.randn(8, 16) * 4).round().numpy() / 4)
     assert gradcheck.check(at_zero_too, x, reference=plain).status == "pass"
     assert gradcheck.check(lambda x: plain(x) * 1.001, x, reference=plain).status == "fail"
+
+
+@pytest.mark.parametrize("zeros", [False, True])
+def test_cumprod_is_right_to_the_second_order_with_and_without_zeros(zeros):
+    def plain(x):
+        return x.cumprod(dim=-1)
+
+    x = torch.randn(8, 12, generator=torch.Generator().manual_seed(0))
+    x = x.relu() if zeros else x
+    assert gradcheck.check(plain, x, reference=plain, order=2).status == "pass"
+    steep = gradcheck.check(lambda x: plain(x + 0.001 * (x - x.detach())), x, reference=plain)
+    assert (steep["y"].status, steep["grad.x"].status) == ("pass", "fail")

@@ -10,6 +10,7 @@ from torch.autograd.graph import get_gradient_edge
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import _disable_current_modes
 
+from .torch_cumprod import cumprod
 from .trace import Lost
 
 if TYPE_CHECKING:
@@ -42,6 +43,8 @@ class Escapes(TorchFunctionMode):  # type: ignore[misc]
         if func is torch.lstm:  # oneDNN's is one operator, which lacks fp64.
             with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None):
                 return func(*args, **kwargs)
+        if func in (torch.cumprod, Tensor.cumprod):
+            return cumprod(*args, **kwargs)
         result = func(*args, **kwargs)
         numbers = args[_LITERALS[func]] if len(args) > _LITERALS.get(func, len(args)) else None
         if isinstance(numbers, (float, list, tuple)) and result.is_floating_point():
