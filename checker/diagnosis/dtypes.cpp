@@ -122,6 +122,9 @@ Clue narrower_working_dtype(const Failure& failure, Experiments& tries) {
                             *narrow))
                       : std::nullopt;
     }
+    if (!shown && precision.operand_bits > 0) {
+        return std::nullopt; // The errors of TF32 are of that size too.
+    }
     for (const DType narrow : {DType::fp16, DType::bf16}) {
         const double size = failure.verdict.rms_relative / format_of(narrow).unit_roundoff;
         if (shown.value_or(narrow) != narrow || !(size > 1.0 / 16 && size < 3)) {

@@ -16,6 +16,7 @@ RIGHT = [
     ("fla.rms_norm_gated", "fp16"),
     ("fla.chunk_simple_gla", "bf16"),
     ("fla.fused_recurrent_gla", "fp32"),
+    ("fla.parallel_forgetting_attn", "fp32"),
     ("pallas.attention.causal", "bf16"),
     ("pallas.layer_norm", "fp32"),
 ]

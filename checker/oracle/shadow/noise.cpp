@@ -238,9 +238,9 @@ void Noise::of_operation(const Ancestry& value, const Gauges& gauges, std::uint6
         break;
     case Operation::recomputed: disturb([=](double, Index i) { return unit * first[i]; }); return;
     case Operation::restated:
-        disturb([=, saved = std::max(unit, model_.saved.unit)](double, Index i) {
-            return saved * first[i];
-        });
+        // In TF32 the two ways to a value cut different factors, whatever is saved.
+        disturb([=, saved = std::max({unit, model_.saved.unit, model_.operand.unit / 2})](
+                    double, Index i) { return saved * first[i]; });
         return;
     }
     // One bit fewer than the accumulator has, since a kernel may take more steps to the same value.

@@ -25,7 +25,7 @@ enum class Operation : std::uint8_t {
     opaque,  ///< Its gauges are mean squares of its real errors in fp32, and in 16 bits.
     choice,  ///< Its result jumps, as that of floor does. So does any that is not floating.
     recomputed, ///< A copy, off by its gauge in roundoffs of the accumulator.
-    restated,   ///< A copy, off by its gauge in roundoffs of a saved value.
+    restated,   ///< A copy, off by its gauge in roundoffs of a saved value or a TF32 factor.
 };
 
 /// A plain function and its derivatives as straight-line code, in no framework's terms.
