@@ -4,25 +4,12 @@ import gradcheck
 import pytest
 import torch
 import torch.nn.functional as F
+from faulty import with_backward
 
 
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)
-
-
-def with_backward(forward, backward):
-    class Kernel(torch.autograd.Function):
-        @staticmethod
-        def forward(ctx, *inputs):
-            ctx.save_for_backward(*inputs)
-            return forward(*inputs)
-
-        @staticmethod
-        def backward(ctx, gy):
-            return backward(gy, *ctx.saved_tensors)
-
-    return lambda *inputs: Kernel.apply(*inputs)
 
 
 def gradient_times(factor, x):
