@@ -28,6 +28,7 @@ def test_every_path_gives_the_same_verdicts(gradcheck, status):
     wrong = [gradcheck.root / "tests/data/field/wrong.json", "--device=recorded"]
     arguments = wrong if status else [f"@shipped/ops/{op}.json" for op in OPS]
     plain = verdicts(gradcheck, "plain", *arguments, status=status)
+    assert len(plain) > (5 if status else 10)  # wrong.json records one tensor in each of 6 cases.
     assert {verdict for verdict, _ in plain.values()} == {"fail" if status else "pass"}
     for vectors, needs in NEEDS.items():
         if needs <= FLAGS:

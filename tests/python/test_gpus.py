@@ -281,3 +281,15 @@ def test_attention_on_tensor_cores_passes(how, dtype, order):
     ]
     result = gradcheck.check(attention_on_h100, inputs, order=order, policy=["h100", "tf32"], **how)
     assert result.status == "pass", result
+
+
+@pytest.mark.parametrize(("slope", "status"), [(1, "pass"), (1.02, "fail")])
+def test_attention_in_tf32_is_held_to_two_percent_in_the_querys_gradient(slope, status):
+    def kernel(q, k, v):
+        return attention_on_h100(q + (slope - 1) * (q - q.detach()), k, v)
+
+    torch.manual_seed(0)
+    plain = torch.nn.functional.scaled_dot_product_attention
+    inputs = list(torch.randn(3, 1, 1, 64, 16))
+    result = gradcheck.check(kernel, inputs, reference=plain, policy=["h100", "tf32"])
+    assert (result["grad.q"].status, result["grad.k"].status) == (status, "pass"), result

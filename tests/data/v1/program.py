@@ -83,13 +83,13 @@ def test_other_devices(kind):
 device = gradcheck.TorchDevice(name="mine", policy="eager", place="cpu")
 
 
-@device.op("tanh", dtypes=["fp32"], order=1, strides=False, tensor_attrs=False)
-def kernel(x):
-    return torch.tanh(x)
+@device.op("leaky_relu", dtypes=["fp32"], order=1, strides=False, tensor_attrs=False)
+def kernel(x, *, slope):
+    return torch.nn.functional.leaky_relu(x, slope)
 
 
 test_specs = spec_tests(
-    "@shipped/ops/tanh.json",
+    "@shipped/ops/leaky_relu.json",
     device=device,
     dtypes=["fp32"],
     order=1,
