@@ -39,8 +39,8 @@ Failure failure_of(const Scene& scene, const Slot& slot, const TensorResult& ver
     const Shortfall shortfall{static_cast<double>(verdict.failed) /
                                   static_cast<double>(verdict.elements),
                               verdict.worst.empty() ? 0 : verdict.worst[0].budget_used};
-    while (scene.oracle.would_try_harder(question, shortfall)) {
-        ++question.effort;
+    while (const auto effort = scene.oracle.greater_effort(question, shortfall)) {
+        question.effort = *effort;
     }
     for (const Acceptable& tensor : scene.oracle.expect(question, slot.order).tensors) {
         if (tensor.slot.name != slot.name || !tensor.has_bounds()) {

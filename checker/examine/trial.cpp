@@ -111,11 +111,14 @@ Record Trial::apply(const Question& question, int order, std::span<const Slot> o
 
 Record Trial::judge_pass(Question question, int order, std::vector<Slot> open) const {
     Record settled;
-    for (;; ++question.effort) {
+    for (int next = question.effort;; question.effort = next) {
         Record found = apply(question, order, open);
         std::erase_if(open, [&](const Slot& slot) {
-            return !has_fault(found, slot.name) ||
-                   !oracle_->would_try_harder(question, shortfall_of(found, slot));
+            const auto wanted = has_fault(found, slot.name)
+                                    ? oracle_->greater_effort(question, shortfall_of(found, slot))
+                                    : std::nullopt;
+            next = std::max(next, wanted.value_or(0));
+            return !wanted;
         });
         drop_those_about(open, found);
         append(settled, std::move(found));

@@ -2,6 +2,7 @@
 
 #include "base/core/random.hpp"
 #include "checker/diagnosis/diagnosis.hpp"
+#include "checker/oracle/shadow/shadow.hpp"
 #include "checker/verdict/conclude.hpp"
 #include "checker/verdict/element_bounds.hpp"
 
@@ -97,7 +98,7 @@ Acceptable acceptable_of(const Sitting& sitting, const Slot& slot, std::optional
     Question question = sitting.trial.question(sitting.call, sitting.standard, &sitting.device,
                                                sitting.first.frame);
     question.tier = tier;
-    question.effort = 1;
+    question.effort = thorough_effort;
     std::vector<Acceptable> tensors = sitting.trial.oracle().expect(question, slot.order).tensors;
     return *std::ranges::find(tensors, slot.name,
                               [](const Acceptable& it) { return it.slot.name; });
@@ -222,6 +223,14 @@ Record run_wider(const Sitting& sitting, std::span<const TensorResult> verdicts,
                                  options);
     } catch (const Crash&) {
         return {}; // It was never asked to take fp32.
+    } catch (const Error&) {
+        // As for want of memory. A run that could only have explained a failure is not missed.
+        if (std::ranges::any_of(verdicts, [&](const TensorResult& it) {
+                return is_suspect(it) && it.status != Status::fail;
+            })) {
+            throw;
+        }
+        return {};
     }
 }
 

@@ -10,6 +10,7 @@ sources += files(
   'precise/ties.cpp',
   'shadow/ancestry.cpp',
   'shadow/ensemble.cpp',
+  'shadow/footprint.cpp',
   'shadow/gates.cpp',
   'shadow/rehearsal.cpp',
   'shadow/shadow.cpp',

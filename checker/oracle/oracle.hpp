@@ -52,10 +52,10 @@ class OracleInterface {
     /// is. Throws OracleFault, and Crash if it runs the device.
     virtual Expectation expect(const Question& question, int order) = 0;
 
-    /// Whether the next effort could acquit a tensor that failed at this one.
-    [[nodiscard]] virtual bool would_try_harder(const Question& /*question*/,
-                                                const Shortfall& /*shortfall*/) const {
-        return false;
+    /// The next that could acquit a tensor that failed at the question's.
+    [[nodiscard]] virtual std::optional<int> greater_effort(const Question& /*question*/,
+                                                            const Shortfall& /*shortfall*/) const {
+        return std::nullopt;
     }
 
     /// A second look at an element that failed. Returns what the failure's message should add.

@@ -17,6 +17,8 @@
 #include <gradcheck/op.hpp>
 #include <gradcheck/spec.hpp>
 
+#include <malloc.h>
+
 #include <algorithm>
 #include <map>
 #include <mutex>
@@ -132,9 +134,18 @@ Json admit_input(const Json& request, Callback /*callback*/) {
 
 using Command = Json (*)(const Json& request, Callback callback);
 
+/// malloc would keep most of what a large check has freed, for as long as the caller's process
+/// lives.
+template <Command command> Json giving_memory_back(const Json& request, Callback callback) {
+    Json answer = command(request, callback);
+    constexpr std::size_t kept_for_the_next = 64 << 20;
+    malloc_trim(kept_for_the_next);
+    return answer;
+}
+
 const std::map<std::string, Command> commands{
-    {"check", check_function},
-    {"explore", explore_function},
+    {"check", giving_memory_back<check_function>},
+    {"explore", giving_memory_back<explore_function>},
     {"spec", [](const Json& request, Callback) { return spec_of_function(request); }},
 
     {"admit", admit_input},

@@ -1,7 +1,9 @@
 #include "python/callback_recording.hpp"
 
 #include "base/core/frame_lists.hpp"
+#include "checker/oracle/shadow/footprint.hpp"
 #include "checker/oracle/shadow/rehearsal.hpp"
+#include "python/bounded_heap.hpp"
 #include "python/large_checks.hpp"
 
 #include <algorithm>
@@ -11,6 +13,9 @@ namespace {
 
 using shadowing::Hooks;
 using shadowing::Trace;
+
+/// Enough for the arrays of a small reference, while it is recorded and afterwards.
+constexpr double least_reserve = 32e6;
 
 /// In the order of their enumerations.
 constexpr std::array operation_names{
@@ -28,15 +33,17 @@ template <class Enum> Enum named(std::span<const char* const> names, const std::
 }
 
 Trace trace_from(const Json& json) {
-    Trace trace{.inputs = json["inputs"], .results = json["results"]};
+    Trace trace{.inputs = json["inputs"],
+                .results = json["results"],
+                .has_complex_values = json["has_complex_values"]};
     for (const Json& value : json["values"]) {
         trace.values.push_back(
             {value[0].is_null() ? std::nullopt : parse_dtype(value[0].get<std::string>()), value[1],
              named<Trace::Source>(source_names, value[2])});
     }
     for (const Json& step : json["steps"]) {
-        Trace::Step& added = trace.steps.emplace_back(
-            Trace::Step{named<shadowing::Operation>(operation_names, step[0]), {}, step[2]});
+        Trace::Step& added = trace.steps.emplace_back(Trace::Step{
+            named<shadowing::Operation>(operation_names, step[0]), {}, step[2], step[3]});
         for (const Json& read : step[1]) {
             added.reads.push_back({read[0], read[1]});
         }
@@ -48,6 +55,7 @@ class CallbackRecording final : public Recording {
   public:
     CallbackRecording(const CallbackDevice& device, const Call& call, const Frame& data)
         : device_(device) {
+        heap_.reserve(least_reserve);
         const Json reply =
             device.send("record", {{"call", json_of(call)}, {"lists", json_of(data)}});
         number_ = reply["recording"];
@@ -58,11 +66,9 @@ class CallbackRecording final : public Recording {
         const Call recorded = up_to_order(call, outline_.order);
         slots_ = slots(recorded);
         Trace trace = trace_from(reply["trace"]);
-        // The results are among the values, and are copied out as well.
-        replay_bytes_ = bytes_of_replay(trace);
-        for (const Slot& slot : slots_) {
-            replay_bytes_ += static_cast<double>(element_count(slot.shape) * sizeof(double));
-        }
+        footprint_ = shadowing::footprint_of(trace, recorded);
+        const double spare = require_memory(footprint_.check, "a check against this reference");
+        heap_.reserve(std::min(footprint_.check, spare / 2));
         rehearsal_.emplace(std::move(trace), recorded,
                            [this](const Hooks& hooks) { return run(hooks); });
         rehearsal_->find_truth(outline_);
@@ -83,7 +89,7 @@ class CallbackRecording final : public Recording {
 
   private:
     Tensors run(const Hooks& hooks) {
-        require_memory(replay_bytes_, "the next run of the reference in fp64");
+        require_memory(footprint_.further_run, "the next run of the reference in fp64");
         Tensors results;
         for (const Slot& slot : slots_) {
             results.emplace_back(DType::fp64, slot.shape);
@@ -112,10 +118,11 @@ class CallbackRecording final : public Recording {
         return broke ? Tensors() : results;
     }
 
+    BoundedHeap heap_;
     const CallbackDevice& device_;
     Index number_ = 0; ///< Names the recording that Python owns, and keeps until "forget".
     std::vector<Slot> slots_;
-    double replay_bytes_ = 0;
+    shadowing::Footprint footprint_;
     Outline outline_;
     std::optional<shadowing::Rehearsal> rehearsal_;
 };

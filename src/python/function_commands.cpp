@@ -176,9 +176,8 @@ Json check_function(const Json& request, Callback callback) {
     const Case other = case_from(request, true);
     const bool catalogued = find_op(spec.op) != nullptr;
     const Call call = resolve(spec, spec.dtypes.front());
-    const double bytes = memory_estimate(catalogued ? call : with_outputs_from(device, spec, call));
-    require_memory(bytes, "this check");
-    const RetainedHeap heap(bytes);
+    require_memory(memory_estimate(catalogued ? call : with_outputs_from(device, spec, call)),
+                   "this check");
     bool drawn = false;
     const Method method{
         .further = catalogued ? &other : nullptr,

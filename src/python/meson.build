@@ -1,4 +1,5 @@
 sources += files(
+  'bounded_heap.cpp',
   'bridge.cpp',
   'callback_device.cpp',
   'callback_recording.cpp',

@@ -114,19 +114,20 @@ TEST_CASE("equal values round alike in a shadow, and by no more than their dtype
 
 TEST_CASE("the floor of a variance comes from the typical row, and not from a wide one") {
     constexpr Index width = 64;
-    std::vector<Tensor> shadows;
+    const Tensor truth = Tensor::filled(DType::fp64, {size / width, width}, 0);
+    Scatter scatter;
     for (std::uint64_t n = 0; n < 16; ++n) {
         std::vector<double> errors(size);
         fill_normal(n, 0, errors);
         std::for_each_n(errors.begin(), width, [](double& error) { error *= 1e6; });
         std::fill_n(errors.rbegin(), width, 0);
-        shadows.push_back(tensor_of(errors, {size / width, width}));
+        scatter.add(truth, tensor_of(errors, truth.shape()));
     }
-    const Spread spread =
-        spread_of(Tensor::filled(DType::fp64, {size / width, width}, 0), shadows, 1, 0);
-    CHECK(spread.variance.front() > 1e11);
-    CHECK(*std::max_element(spread.variance.begin() + width, spread.variance.end()) < 4);
-    CHECK(spread.variance.back() == doctest::Approx(1.0 / 9).epsilon(0.03));
+    const Spread spread = spread_of(truth, scatter, 1, 0);
+    const std::span<const double> variance(elements(spread.variance), size);
+    CHECK(variance.front() > 1e11);
+    CHECK(std::ranges::max(variance.subspan(width)) < 4);
+    CHECK(variance.back() == doctest::Approx(1.0 / 9).epsilon(0.03));
 }
 
 TEST_CASE("a hull is the range of the sides, and wider only where several choices add up") {

@@ -69,7 +69,7 @@ class PreciseOracle final : public OracleInterface {
         }
         std::erase_if(expected.draws, [order](const Drawn&) { return order > 0; });
         open_ = with_open_kinks(standard);
-        is_final_ = !would_try_harder(question, {});
+        is_final_ = !greater_effort(question, {});
         if (order > confirmed_order_) {
             for (const Acceptable& tensor : tensors(open_, order, 0)) {
                 confirm_samples(confirmation_, *problem_, tensor);
@@ -86,9 +86,11 @@ class PreciseOracle final : public OracleInterface {
     }
 
     /// An error that a whole tensor shares is measured only as often as there are shadows.
-    [[nodiscard]] bool would_try_harder(const Question& question,
-                                        const Shortfall& /*shortfall*/) const override {
-        return is_sampled() && question.effort < Evaluation::greatest_effort;
+    [[nodiscard]] std::optional<int> greater_effort(const Question& question,
+                                                    const Shortfall& /*shortfall*/) const override {
+        return is_sampled() && question.effort < Evaluation::greatest_effort
+                   ? std::optional(question.effort + 1)
+                   : std::nullopt;
     }
 
     std::string confirm(const Acceptable& acceptable, Index position) override {

@@ -19,8 +19,8 @@ constexpr Index longest_chunk = 64;
 /// What an Acceptable's bounds point to.
 struct Planes {
     Tensor truth;
-    std::vector<double> variance;
-    std::vector<double> worst;
+    Plane variance;
+    Plane worst;
     Hull hull;
 };
 
@@ -34,15 +34,28 @@ std::vector<std::size_t> slots_in(const Basis& basis) {
     return found;
 }
 
+/// Visits a slot's tensor in each shadow that did not break down.
+void each_shadow(const Basis& basis, std::size_t slot,
+                 const std::function<void(const Tensor&)>& visit) {
+    for (int number = 0; number < basis.shadows; ++number) {
+        if (const Tensors results = basis.ensemble->shadow(basis.latitude, number);
+            !results.empty()) {
+            visit(results[slot]);
+        }
+    }
+}
+
 /// The rms of error over deviation that a right kernel stays under, from the shadows' own. Errors
 /// that many elements share make that vary.
-double noise_limit(const Acceptable& tensor, std::span<const Tensor> shadows, double gain) {
+double noise_limit(const Basis& basis, std::size_t slot, const Acceptable& tensor) {
+    const double gain = noise_gain(basis.latitude.precision);
     const Index size = element_count(tensor.slot.shape);
     const Plane zeros = or_zeros(nullptr, size);
     const ElementBounds bounds(tensor, zeros);
     double total = 0;
     double squares = 0;
-    for (const Tensor& shadow : shadows) {
+    double count = 0;
+    each_shadow(basis, slot, [&](const Tensor& shadow) {
         double sum = 0;
         for (Index i = 0; i < size; ++i) {
             const double error = (bounds.rounded(numbers_of(shadow)[i]) - bounds.v[i]) / gain;
@@ -51,15 +64,16 @@ double noise_limit(const Acceptable& tensor, std::span<const Tensor> shadows, do
         }
         squares += sum / static_cast<double>(size);
         total += std::sqrt(sum / static_cast<double>(size));
-    }
-    const auto count = static_cast<double>(shadows.size());
+        ++count;
+    });
     const double mean = total / count;
     return std::max(mean, 1.0) * least_noise_limit +
            6 * std::sqrt(std::max(squares / count - mean * mean, 0.0));
 }
 
-std::vector<Leeway> leeway_of(const Basis& basis, const Tensor& truth,
-                              std::span<const Tensor> shadows, std::span<const Index> positions) {
+std::vector<Leeway> leeway_of(const Basis& basis, std::size_t slot,
+                              std::span<const Index> positions) {
+    const Tensor& truth = basis.ensemble->outline().truth[slot];
     std::vector<Leeway> found(positions.size());
     for (std::size_t n = 0; n < positions.size(); ++n) {
         const double value = truth.at(positions[n]);
@@ -68,11 +82,13 @@ std::vector<Leeway> leeway_of(const Basis& basis, const Tensor& truth,
         } else if (std::isinf(value) && basis.ensemble->outline().overflows) {
             found[n].undecided.fill("overflow in the reference, even in fp64");
         }
-        for (const Tensor& shadow : shadows) {
+    }
+    each_shadow(basis, slot, [&](const Tensor& shadow) {
+        for (std::size_t n = 0; n < positions.size(); ++n) {
             const char*& reason = found[n].about(kind_of(shadow.at(positions[n])));
             reason = reason != nullptr ? reason : "may leave the function's domain by rounding";
         }
-    }
+    });
     return found;
 }
 
@@ -86,9 +102,8 @@ bool may_be_narrow(const Basis& basis, std::size_t n, DType narrow) {
             return true;
         }
     }
-    const std::vector<Tensor> aligned =
-        basis.ensemble->shadows(latitude, n, 1, Replay::Kind::aligned);
-    return !aligned.empty() && has_only_digits_of(narrow, numbers_of(aligned.front()));
+    const Tensors aligned = basis.ensemble->shadow(latitude, 0, Replay::Kind::aligned);
+    return !aligned.empty() && has_only_digits_of(narrow, numbers_of(aligned[n]));
 }
 
 /// `further` is a variance that every element has beyond the shadows'.
@@ -97,8 +112,8 @@ Acceptable acceptable_from(const Basis& basis, std::size_t n, double further) {
     const Provenance& provenance = ensemble.outline().results[n];
     const Precision& precision = basis.latitude.precision;
     Acceptable tensor = blank_acceptable(basis.slots[n], basis.working, precision);
-    const std::vector<Tensor> shadows = ensemble.shadows(basis.latitude, n, basis.shadows);
-    if (2 * std::ssize(shadows) < basis.shadows) {
+    const Scatter& scatter = ensemble.scatter(basis.latitude, n, basis.shadows);
+    if (2 * scatter.count() < basis.shadows) {
         tensor.obstacle = {"the reference raises an error when its values are rounded"};
         return tensor;
     }
@@ -106,10 +121,10 @@ Acceptable acceptable_from(const Basis& basis, std::size_t n, double further) {
     const double gain = noise_gain(precision);
     // In fp64 the truth's own error is as large as the kernel's.
     Spread spread =
-        spread_of(truth, shadows, gain > 1 ? gain / std::numbers::sqrt2 : 1,
+        spread_of(truth, scatter, gain > 1 ? gain / std::numbers::sqrt2 : 1,
                   provenance.computed ? format_of(precision.accumulator).unit_roundoff : 0);
     const auto planes = std::make_shared<Planes>(
-        Planes{truth, std::move(spread.variance), std::vector<double>(truth.size()),
+        Planes{truth, std::move(spread.variance), allocate(truth.size() * sizeof(double)),
                hull_of(truth, ensemble.sides(basis.latitude, n, basis.sides, basis.order == 0),
                        basis.sides)});
     const Hull& hull = planes->hull;
@@ -125,19 +140,23 @@ Acceptable acceptable_from(const Basis& basis, std::size_t n, double further) {
             ? static_cast<double>(std::min(ensemble.outline().decays, longest_chunk)) *
                   format_of(precision.accumulator).unit_roundoff / 4
             : 0;
-    for (Index i = 0; i < truth.size(); ++i) {
-        double& variance = planes->variance[i];
-        variance += chunked > 0 ? chunked * chunked * variance / relative : 0;
+    const Plane zeros = or_zeros(nullptr, truth.size());
+    const auto of_hull = [&](const std::vector<double>& plane) -> const double* {
+        return plane.empty() ? elements(zeros) : plane.data();
+    };
+    each(truth.size(), [=, middle = of_hull(hull.middle), radius = of_hull(hull.radius),
+                        s = elements(planes->variance), e = elements(planes->worst)](Index i) {
+        double variance = s[i] + pick(chunked > 0, chunked * chunked * s[i] / relative, 0);
         // The shadows had the truth's side alone.
-        if (entry(hull.radius, i) > 0) {
-            variance += relative * std::pow(std::abs(hull.middle[i]) + hull.radius[i], 2);
-        }
-        variance += further + flushed * flushed;
-        planes->worst[i] = 4 * std::sqrt(variance);
-    }
+        const double reach = std::abs(middle[i]) + radius[i];
+        variance += pick(radius[i] > 0, relative * (reach * reach), 0);
+        s[i] = variance + (further + flushed * flushed);
+        e[i] = 4 * std::sqrt(s[i]);
+    });
+    const auto size = static_cast<std::size_t>(truth.size());
     tensor.bounds = Bounds{.value = hull.middle.empty() ? numbers_of(truth) : hull.middle,
-                           .worst = planes->worst,
-                           .variance = planes->variance,
+                           .worst = {elements(planes->worst), size},
+                           .variance = {elements(planes->variance), size},
                            .slack = hull.radius,
                            .statistical = true,
                            .exact_kinks = hull.exact,
@@ -146,9 +165,9 @@ Acceptable acceptable_from(const Basis& basis, std::size_t n, double further) {
                                        .fewest_sums = provenance.fewest_sums},
                            .owner = planes};
     tensor.may_be_narrow = [basis, n](DType narrow) { return may_be_narrow(basis, n, narrow); };
-    tensor.noise_limit = [tensor, shadows, gain] { return noise_limit(tensor, shadows, gain); };
-    tensor.leeway = [basis, truth, shadows](std::span<const Index> positions) {
-        return leeway_of(basis, truth, shadows, positions);
+    tensor.noise_limit = [basis, n, tensor] { return noise_limit(basis, n, tensor); };
+    tensor.leeway = [basis, n](std::span<const Index> positions) {
+        return leeway_of(basis, n, positions);
     };
     return tensor;
 }
@@ -194,15 +213,19 @@ std::vector<Acceptable> tensors_from(const Basis& basis) {
     return tensors;
 }
 
+/// One that broke down is replaced by the last of its kind that did not, or by the truth.
 std::vector<Acceptable> one_shadow(const Basis& basis, int index) {
     const bool aligned = index < aligned_shadows;
+    Tensors results;
+    for (int number = aligned ? index : index - aligned_shadows; number >= 0 && results.empty();
+         --number) {
+        results = basis.ensemble->shadow(basis.latitude, number,
+                                         aligned ? Replay::Kind::aligned : Replay::Kind::shadow);
+    }
     std::vector<Acceptable> tensors;
     for (const std::size_t n : slots_in(basis)) {
-        const std::vector<Tensor> so_far =
-            aligned ? basis.ensemble->shadows(basis.latitude, n, index + 1, Replay::Kind::aligned)
-                    : basis.ensemble->shadows(basis.latitude, n, index + 1 - aligned_shadows);
         const auto values = std::make_shared<Tensor>(
-            so_far.empty() ? basis.ensemble->outline().truth[n] : so_far.back());
+            results.empty() ? basis.ensemble->outline().truth[n] : results[n]);
         tensors.push_back({.slot = basis.slots[n],
                            .bounds = Bounds{.value = numbers_of(*values), .owner = values}});
     }

@@ -9,20 +9,38 @@ Ensemble::Runs& Ensemble::runs_for(const Latitude& latitude) {
     return found != runs_.end() ? *found : runs_.emplace_back(Runs{latitude});
 }
 
-std::vector<Tensor> Ensemble::shadows(const Latitude& latitude, std::size_t slot, int count,
-                                      Replay::Kind kind) {
-    Runs& runs = runs_for(latitude);
-    std::vector<Tensors>& made = kind == Replay::Kind::aligned ? runs.aligned : runs.shadows;
-    std::vector<Tensor> found;
-    for (int number = 0; number < count; ++number) {
-        if (number == std::ssize(made)) {
-            made.push_back(recording_->replay({kind, latitude, seed_, number}).results);
-        }
-        if (!made[number].empty()) {
-            found.push_back(made[number][slot]);
-        }
+Tensors Ensemble::shadow(const Latitude& latitude, int number, Replay::Kind kind) {
+    auto& kept = runs_for(latitude).kept;
+    if (const auto found = kept.find({kind, number}); found != kept.end()) {
+        return found->second;
     }
-    return found;
+    Tensors results = recording_->replay({kind, latitude, seed_, number}).results;
+    double bytes = 0;
+    for (const Tensor& result : results) {
+        bytes += static_cast<double>(result.size() * sizeof(double));
+    }
+    if (bytes <= room_) {
+        room_ -= bytes;
+        kept[{kind, number}] = results;
+    }
+    return results;
+}
+
+const Scatter& Ensemble::scatter(const Latitude& latitude, std::size_t slot, int count) {
+    auto& scatters = runs_for(latitude).scatters;
+    scatters.try_emplace(0, outline().truth.size());
+    if (!scatters.contains(count)) {
+        const auto fewer = std::prev(scatters.upper_bound(count));
+        std::vector<Scatter> sums = fewer->second;
+        for (int number = fewer->first; number < count; ++number) {
+            const Tensors results = shadow(latitude, number);
+            for (std::size_t n = 0; n < results.size(); ++n) {
+                sums[n].add(outline().truth[n], results[n]);
+            }
+        }
+        scatters[count] = std::move(sums);
+    }
+    return scatters[count][slot];
 }
 
 std::vector<Side> Ensemble::sides(const Latitude& latitude, std::size_t slot, int count,

@@ -2,22 +2,31 @@
 
 #include "base/core/recording.hpp"
 #include "checker/oracle/shadow/hull.hpp"
+#include "checker/oracle/shadow/spread.hpp"
 
 #include <list>
+#include <map>
 
 namespace gradcheck::shadowing {
 
-/// The replays of one recording. Each is made when it is first wanted, and kept.
+/// The most that the whole shadows of one recording take. Any others are made again if a rule wants
+/// more than their sums, which is seldom.
+inline constexpr double bytes_of_kept_shadows = 256e6;
+
+/// The replays of one recording. Each is made when it is first wanted.
 class Ensemble {
   public:
-    Ensemble(std::unique_ptr<Recording> recording, std::uint64_t seed)
-        : recording_(std::move(recording)), seed_(seed) {}
+    Ensemble(std::unique_ptr<Recording> recording, std::uint64_t seed,
+             double room = bytes_of_kept_shadows)
+        : recording_(std::move(recording)), seed_(seed), room_(room) {}
 
     [[nodiscard]] const Outline& outline() const { return recording_->outline(); }
 
-    /// Of a slot, in the first `count` runs of that kind; fewer if some broke down.
-    std::vector<Tensor> shadows(const Latitude& latitude, std::size_t slot, int count,
-                                Replay::Kind kind = Replay::Kind::shadow);
+    /// By slot. Empty if the run broke down.
+    Tensors shadow(const Latitude& latitude, int number, Replay::Kind kind = Replay::Kind::shadow);
+
+    /// Of a slot, over the first `count` shadows; fewer if some broke down.
+    const Scatter& scatter(const Latitude& latitude, std::size_t slot, int count);
 
     /// Of a slot, among the first `count`. An output has none that are nudged: its value on a jump
     /// is part of the function.
@@ -29,8 +38,8 @@ class Ensemble {
   private:
     struct Runs {
         Latitude latitude;
-        std::vector<Tensors> shadows;
-        std::vector<Tensors> aligned;
+        std::map<std::pair<Replay::Kind, int>, Tensors> kept;
+        std::map<int, std::vector<Scatter>> scatters; ///< By count, and by slot.
         std::vector<std::vector<Side>> sides;
     };
 
@@ -38,6 +47,7 @@ class Ensemble {
 
     std::unique_ptr<Recording> recording_;
     std::uint64_t seed_;
+    double room_; ///< For more whole shadows, in bytes.
     std::list<Runs> runs_;
 };
 

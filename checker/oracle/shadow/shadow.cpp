@@ -10,8 +10,12 @@ namespace {
 using namespace shadowing;
 
 /// By effort. An error passes 8 deviations, as 48 shadows measure them, once in 5 billion elements.
-constexpr std::array shadow_counts{4, 16, 48};
-constexpr std::array side_counts{0, 16, 48};
+constexpr std::array shadow_counts{4, 8, 16, 48};
+constexpr std::array side_counts{0, 0, 16, 48};
+
+/// Among millions of elements, four shadows all miss the size of some error by luck. If no more
+/// than this share fail, eight are likely to do.
+constexpr double unlucky_share = 1e-4;
 
 bool has_nan(const Frame& data) {
     return std::ranges::any_of(tensors_read(data, 2), [](const Tensor& tensor) {
@@ -61,21 +65,13 @@ class ShadowOracle final : public OracleInterface {
         return expectation_of(study_for(question, own_), question, order);
     }
 
-    [[nodiscard]] bool would_try_harder(const Question& question,
-                                        const Shortfall& shortfall) const override {
-        // Before a looser tier, only what more shadows or the sides are likely to mend.
-        if (question.effort > (question.tier ? 0 : 1)) {
-            return false;
+    [[nodiscard]] std::optional<int> greater_effort(const Question& question,
+                                                    const Shortfall& shortfall) const override {
+        if (!could_mend(question, shortfall)) {
+            return std::nullopt;
         }
-        if (question.effort == 0) {
-            return !question.tier || (shortfall.share < 0.05 && shortfall.worst < 16) ||
-                   own_.ensemble->has_sides(latitude_of(question, asked_order_), 4);
-        }
-        const bool has_gate = own_.ensemble->outline().decays > 0;
-        return (shortfall.share < 0.01 && shortfall.worst < 2) ||
-               (has_gate && shortfall.worst < 100) ||
-               own_.ensemble->has_sides(latitude_of(question, asked_order_), side_counts[1]) ||
-               (shortfall.share < 0.01 && own_.ensemble->outline().chooses);
+        const bool unlucky = shortfall.share > 0 && shortfall.share <= unlucky_share;
+        return question.effort == 0 && !unlucky ? thorough_effort : question.effort + 1;
     }
 
     std::optional<Acceptable> vary(const Question& question, const Slot& slot,
@@ -88,7 +84,7 @@ class ShadowOracle final : public OracleInterface {
             return std::nullopt;
         }
         Question thorough = question;
-        thorough.effort = 1;
+        thorough.effort = thorough_effort;
         for (Acceptable& tensor : expectation_of(study, thorough, slot.order).tensors) {
             if (tensor.slot.name == slot.name && tensor.has_bounds()) {
                 return std::move(tensor);
@@ -98,6 +94,23 @@ class ShadowOracle final : public OracleInterface {
     }
 
   private:
+    [[nodiscard]] bool could_mend(const Question& question, const Shortfall& shortfall) const {
+        const Latitude latitude = latitude_of(question, asked_order_);
+        // Before a looser tier, only what more shadows or the sides are likely to mend.
+        if (question.effort == 0) {
+            return !question.tier || (shortfall.share < 0.05 && shortfall.worst < 16) ||
+                   own_.ensemble->has_sides(latitude, 4);
+        }
+        if (question.effort != thorough_effort || question.tier) {
+            return question.effort < thorough_effort;
+        }
+        const bool has_gate = own_.ensemble->outline().decays > 0;
+        return (shortfall.share < 0.01 && shortfall.worst < 2) ||
+               (has_gate && shortfall.worst < 100) ||
+               own_.ensemble->has_sides(latitude, side_counts[thorough_effort]) ||
+               (shortfall.share < 0.01 && own_.ensemble->outline().chooses);
+    }
+
     const Study& study_for(const Question& question, Study& kept) const {
         if (!kept.serves(question)) {
             kept = {};
@@ -118,7 +131,7 @@ class ShadowOracle final : public OracleInterface {
             {study.ensemble, slots(study.call), study.call.dtype, order,
              latitude_of(question, order), question.standard.precisions[order].tier,
              shadow_counts.at(question.effort), side_counts.at(question.effort), study.nan_in_data,
-             study.data.inputs, !question.tier && question.effort > 1});
+             study.data.inputs, !question.tier && question.effort > thorough_effort});
         if (order == 0) {
             expected.omissions = outline.untaken;
         }

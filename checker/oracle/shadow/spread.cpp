@@ -45,7 +45,7 @@ Index row_width(const Shape& shape) {
 /// Medians, so that no wide row or column blunts the others.
 void raise_to_floor(const Tensor& truth, double least, Spread& spread) {
     const double* v = numbers_of(truth).data();
-    double* s = spread.variance.data();
+    double* s = elements(spread.variance);
     const Index width = row_width(truth.shape());
     std::vector<double> rows(truth.size() / width);
     parallel_ranges(std::ssize(rows), 256, [&](Index begin, Index end) {
@@ -64,43 +64,61 @@ void raise_to_floor(const Tensor& truth, double least, Spread& spread) {
     });
     constexpr double share = floor_share * floor_share;
     const double relative = std::max(share * std::min(spread.relative, 0x1p-12), least * least);
-    for (Index row = 0; row < std::ssize(rows); ++row) {
-        each(width, [relative, floor = share * std::max(rows[row], typical), v = v + row * width,
-                     s = s + row * width](Index j) {
-            s[j] = larger(pick(is_finite(v[j]), relative * v[j] * v[j], 0), larger(s[j], floor));
-        });
-    }
+    parallel_ranges(std::ssize(rows), 1 + parallel_grain / width, [&](Index begin, Index end) {
+        for (Index row = begin; row < end; ++row) {
+            each(width, [relative, floor = share * std::max(rows[row], typical),
+                         v = v + row * width, s = s + row * width](Index j) {
+                s[j] =
+                    larger(pick(is_finite(v[j]), relative * v[j] * v[j], 0), larger(s[j], floor));
+            });
+        }
+    });
 }
 
 } // namespace
 
-Spread spread_of(const Tensor& truth, std::span<const Tensor> shadows, double scale, double least) {
+void Scatter::add(const Tensor& truth, const Tensor& shadow) {
     const Index size = truth.size();
-    Spread spread{std::vector<double>(size)};
-    if (size == 0) {
-        return spread;
-    }
-    const double* v = numbers_of(truth).data();
-    const double weight = 1 / (scale * scale * static_cast<double>(shadows.size()));
-    double common = 0;
-    for (const Tensor& shadow : shadows) {
-        double along = 0;
-        double squares = 0;
-        vectorized([&, x = numbers_of(shadow).data(), s = spread.variance.data()] {
+    const Plane before = or_zeros(squares_, size);
+    squares_ = allocate(size * sizeof(double));
+    std::vector<std::array<double, 2>> ranges((size + parallel_grain - 1) / parallel_grain);
+    parallel_ranges(size, parallel_grain, [&](Index begin, Index end) {
+        vectorized([&, v = numbers_of(truth).data(), x = numbers_of(shadow).data(),
+                    from = elements(before), to = elements(squares_)] {
+            double along = 0;
+            double squares = 0;
 #pragma omp simd reduction(+ : along, squares)
-            for (Index i = 0; i < size; ++i) {
+            for (Index i = begin; i < end; ++i) {
                 // Noise that leaves the function's domain says nothing.
                 const bool counts = is_finite(x[i] - v[i]);
                 const double error = pick(counts, x[i] - v[i], 0);
-                s[i] += weight * error * error;
+                to[i] = from[i] + error * error;
                 along += pick(counts, error * v[i], 0);
                 squares += pick(counts, v[i] * v[i], 0);
             }
+            ranges[begin / parallel_grain] = {along, squares};
         });
-        common += is_finite(along / squares) ? weight * std::pow(along / squares, 2) : 0;
+    });
+    double along = 0;
+    double squares = 0;
+    for (const auto& range : ranges) {
+        along += range[0];
+        squares += range[1];
     }
-    spread.common_error = std::sqrt(common);
-    raise_to_floor(truth, least, spread);
+    common_squares_ += is_finite(along / squares) ? std::pow(along / squares, 2) : 0;
+    ++count_;
+}
+
+Spread spread_of(const Tensor& truth, const Scatter& scatter, double scale, double least) {
+    const double weight = 1 / (scale * scale * scatter.count());
+    Spread spread{.variance = allocate(truth.size() * sizeof(double)),
+                  .common_error = std::sqrt(weight * scatter.common_squares())};
+    each(truth.size(), [weight, from = scatter.squares(), to = elements(spread.variance)](Index i) {
+        to[i] = weight * from[i];
+    });
+    if (truth.size() > 0) {
+        raise_to_floor(truth, least, spread);
+    }
     return spread;
 }
 

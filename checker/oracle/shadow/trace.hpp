@@ -47,12 +47,14 @@ struct Trace {
         Operation operation = Operation::move;
         std::vector<Read> reads;
         std::vector<std::size_t> results;
+        Index scratch = 0; ///< Elements that it holds while it runs, if they are many.
     };
 
     std::vector<Value> values;
     std::vector<Step> steps;
     std::vector<std::size_t> inputs;  ///< By input of the call.
     std::vector<std::size_t> results; ///< By slot.
+    bool has_complex_values = false;  ///< One element of theirs is two numbers.
 };
 
 inline bool is_move(Operation operation) {

@@ -92,7 +92,8 @@ def _real_errors(
 ) -> list[Array] | None:
     """The mean squares of the step's errors in `dtype`, at operands near these."""
     nudge = 2.0**-20 if dtype == "fp32" else 2.0**-8
-    samples = []
+    totals: list[Array] = []
+    runs = 0
     for seed in range(_REAL_RUNS):
         near = _on(
             arrays,
@@ -108,18 +109,14 @@ def _real_errors(
                 _on(arrays, run_in(one), lambda x, one=one: arrays.cast(x, one), near)  # type: ignore[misc]
                 for one in ("fp64", dtype)
             )
-            samples.append(
-                [
-                    _square(abs(arrays.cast(got, "fp64") - want))
-                    if arrays.is_inexact(want)
-                    else None
-                    for got, want in zip(narrow, wide, strict=True)
-                ]
-            )
-    return [
-        None if squares[0] is None else sum(squares) / len(squares)
-        for squares in zip(*samples, strict=True)
-    ] or None
+            totals = [
+                total + _square(abs(arrays.cast(got, "fp64") - want))
+                if arrays.is_inexact(want)
+                else None
+                for total, got, want in zip(totals or [0] * len(wide), narrow, wide, strict=True)
+            ]
+            runs += 1
+    return [None if total is None else total / runs for total in totals] or None
 
 
 def of_opaque(arrays: Arrays, run_in: Callable[[str], Run], recorded: str | None) -> Gauge:

@@ -58,6 +58,7 @@ class _Unroller:
         results = [(name_of(one.dtype), one.size, None) for one in avals]
         step = self.trace.add(operation, name, run, reads, results)
         self._makers.update(dict.fromkeys(step.results, step))
+        self.trace.has_complex_values |= any("complex" in one.dtype.name for one in avals)
         return step
 
     def add_result(self, value: int, aval: Any, dtype: str) -> None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -120,6 +122,29 @@ def classify(
     return operation, gauges.of_sum(ARRAYS, run_in("fp64"), terms, name == "mean")
 
 
+def scratch_of(name: str, args: Sequence[Any], results: Sequence[torch.Tensor]) -> int:
+    """In fp64 a convolution unfolds its whole batch, with a copy of each window."""
+    if name == "convolution":
+        y, x, weight, transposed = results[0], *args[:2], args[6]
+    elif name == "convolution_backward":
+        y, x, weight, transposed = *args[:3], args[7]
+    else:
+        return 0
+    batch, _, *sizes = (x if transposed else y).shape
+    return int(math.prod((batch, *sizes, *weight.shape[1:])))
+
+
+@functools.cache
+def as_asked(func: Any) -> Any:
+    """The operator, without the results that only some of its kernels add to those asked for."""
+    last = [(one.name, one.kwarg_only) for one in func._schema.arguments[-1:]]
+    if func.namespace != "aten" or last != [("output_mask", False)]:
+        return func
+    return lambda *args: tuple(
+        one if asked else None for one, asked in zip(func(*args), args[-1], strict=True)
+    )
+
+
 def tensors_in(values: Any) -> list[torch.Tensor]:
     """Of an operator's arguments or results, in order."""
     if isinstance(values, torch.Tensor):
@@ -170,6 +195,7 @@ def runner(
     count = sum(one is _OPERAND for one in template)
     rest = template[count:]
     is_plain = not (named or widens) and all(isinstance(one, (int, float)) for one in rest)
+    func = as_asked(func)
 
     def run_in(working: str) -> Run:
         def plain(*operands: torch.Tensor) -> list[torch.Tensor]:

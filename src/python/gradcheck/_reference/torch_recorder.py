@@ -135,6 +135,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         step = self.trace.add(operation, name, as_stored(run, results), reads, described, gauge)
         for tensor, value, place in zip(results, step.results, places, strict=True):
             self.storages.hold(tensor, value, place)
+            self.trace.has_complex_values |= tensor.is_complex()
         return step
 
     def add_result(self, tensor: Tensor | None, shape: Sequence[int], dtype: str) -> None:
@@ -157,7 +158,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
     def _step(self, func: Any, args: Any, kwargs: Any, operation: str | None = None) -> Any:
         operands = tensors_in([*args, *kwargs.values()])
         reads = [self.storages.read(one) for one in operands]
-        returned = func(*args, **kwargs)
+        returned = torch_operations.as_asked(func)(*args, **kwargs)
         results = tensors_in(returned)
         if not results:
             return returned
@@ -176,6 +177,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         run_in = torch_operations.runner(func, args, kwargs, makes_floats)
         own, gauge = torch_operations.classify(func, args, kwargs, operands, results, run_in)
         step = self.add(operation or own, name, run_in("fp64"), reads, results, gauge)
+        step.scratch = torch_operations.scratch_of(name, args, results)
         factor = args[1] if name == "mul" else kwargs.get("alpha")
         step.number = factor if isinstance(factor, float) else None
         if name in _COMPARISONS or name in _SELECTIONS:

@@ -107,6 +107,8 @@ class Step:
     number: float | None = None
     #: The number that Python took from its one operand, and then used as a constant.
     taken: float | None = None
+    #: Elements that it holds while it runs, if they are many.
+    scratch: int = 0
 
 
 @dataclass
@@ -117,6 +119,7 @@ class Trace:
     #: By input of the call, and by slot.
     inputs: list[int] = field(default_factory=list)
     results: list[int] = field(default_factory=list)
+    has_complex_values: bool = False
 
     def given(self, array: Array, dtype: str | None, size: int, source: str) -> int:
         """Adds a "constant", an "input" or an "upstream" value."""
@@ -165,9 +168,10 @@ class Trace:
         return {
             "values": [(one.dtype, one.size, one.source) for one in self.values],
             "steps": [
-                (one.operation, [read[:2] for read in one.reads], list(one.results))
+                (one.operation, [read[:2] for read in one.reads], list(one.results), one.scratch)
                 for one in self.steps
             ],
             "inputs": self.inputs,
             "results": self.results,
+            "has_complex_values": self.has_complex_values,
         }
