@@ -1,6 +1,8 @@
 // The shadow oracle's parts, on a trace that needs no framework.
 
 #include "base/core/random.hpp"
+#include "checker/oracle/shadow/ensemble.hpp"
+#include "checker/oracle/shadow/footprint.hpp"
 #include "checker/oracle/shadow/hull.hpp"
 #include "checker/oracle/shadow/rehearsal.hpp"
 #include "checker/oracle/shadow/spread.hpp"
@@ -9,6 +11,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 using namespace gradcheck;
 using namespace gradcheck::shadowing;
@@ -79,12 +82,28 @@ Tensor tensor_of(const std::vector<double>& values, const Shape& shape) {
     return Tensor::from_values(DType::fp64, shape, values);
 }
 
+/// The truth is 0, and each shadow is its own number.
+class Counting final : public Recording {
+  public:
+    explicit Counting(int& runs) : runs_(&runs) {}
+
+    [[nodiscard]] const Outline& outline() const override { return outline_; }
+    Replayed replay(const Replay& replay) override {
+        ++*runs_;
+        return {{Tensor::filled(DType::fp64, {size}, replay.number)}};
+    }
+
+  private:
+    int* runs_;
+    Outline outline_{.truth = {Tensor::filled(DType::fp64, {size}, 0)}};
+};
+
 } // namespace
 
 TEST_CASE("no tier rounds what descends from fp32 alone, nor counts the last rounding") {
-    CHECK(rounded_at(Tier::strict) == std::vector{stored});
-    CHECK(rounded_at(Tier::saved) == std::vector{stored});
-    CHECK(rounded_at(Tier::eager) == std::vector{square, stored});
+    CHECK(rounded_at(Tier::strict) == std::vector{Name::stored});
+    CHECK(rounded_at(Tier::saved) == std::vector{Name::stored});
+    CHECK(rounded_at(Tier::eager) == std::vector{Name::square, Name::stored});
 }
 
 TEST_CASE("equal values round alike in a shadow, and by no more than their dtype does") {
@@ -110,6 +129,61 @@ TEST_CASE("equal values round alike in a shadow, and by no more than their dtype
     }
     CHECK(largest > 0x1p-10);
     CHECK(largest < 1.22 * 0x1p-8);
+}
+
+TEST_CASE("any team of four shadows shows the exact size of a lone error, in every element") {
+    const Trace::Step step{Operation::recomputed};
+    const Ancestry value{.step = &step, .varies = true};
+    const Gauges one_in_roundoffs{{0x1p24}};
+    std::vector<double> firsts;
+    for (const int team : {0, 4}) {
+        const Tensor truth = Tensor::filled(DType::fp64, {size}, 0);
+        Scatter scatter;
+        for (int number = team; number < team + 4; ++number) {
+            std::vector<double> errors(size);
+            Noise({Replay::Kind::shadow, at(Tier::strict), 1, number}, DType::fp32)
+                .of_operation(value, one_in_roundoffs, 0, errors);
+            scatter.add(truth, tensor_of(errors, {size}));
+            CHECK(std::abs(std::accumulate(errors.begin(), errors.end(), 0.0)) <
+                  4 * std::sqrt(size));
+            CHECK(std::ranges::count(firsts, errors[0]) == 0);
+            firsts.push_back(errors[0]);
+        }
+        const auto [least, most] = std::ranges::minmax(std::span(scatter.squares(), size));
+        CHECK(least == doctest::Approx(4));
+        CHECK(most == doctest::Approx(4));
+    }
+}
+
+TEST_CASE("an ensemble makes each shadow once for its sums, and again only if it had no room") {
+    for (const int kept : {0, 2, 16}) {
+        int runs = 0;
+        Ensemble ensemble(std::make_unique<Counting>(runs), 0, kept * size * sizeof(double));
+        const auto squares = [&](int count) {
+            return ensemble.scatter(at(Tier::strict), 0, count).squares()[size - 1];
+        };
+        CHECK(squares(4) == 14);
+        CHECK(squares(8) == 140);
+        CHECK(squares(4) == 14);
+        CHECK(runs == 8);
+        for (int number = 0; number < 8; ++number) {
+            CHECK(ensemble.shadow(at(Tier::strict), number)[0].at(0) == number);
+        }
+        CHECK(runs == 16 - std::min(kept, 8));
+    }
+}
+
+TEST_CASE("a footprint has the values that are alive together, a step's scratch, and the gauges") {
+    constexpr double array = size * sizeof(double);
+    Trace made = trace();
+    const Footprint plain = footprint_of(made, call());
+    // The addition holds its two operands, a copy of each, and its result.
+    CHECK(plain.further_run == (5 + 4) * array);
+    made.steps[3].scratch = 100 * size;
+    CHECK(footprint_of(made, call()).further_run == plain.further_run + 100 * array);
+    made = trace();
+    made.steps[1].operation = Operation::product;
+    CHECK(footprint_of(made, call()).check == plain.check + 3 * array);
 }
 
 TEST_CASE("the floor of a variance comes from the typical row, and not from a wide one") {

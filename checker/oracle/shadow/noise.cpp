@@ -17,14 +17,46 @@ constexpr double uniform = std::numbers::inv_sqrt3;
 /// Op by op, a short sum may be added up in 16 bits. A long one still needs an accumulator.
 constexpr double most_narrow_steps = 16;
 
-/// Normal numbers for one chunk, from a table: drawing each would cost more than the replay.
-const double* normals(std::uint64_t bits) {
-    static const std::vector<double> table = [] {
-        std::vector<double> numbers(table_size + chunk);
-        fill_normal(stable_hash("shadows"), 0, numbers);
+/// Shadows come in teams of this many.
+constexpr int team = 4;
+
+/// Draws come from tables, since making each would cost more than the replay.
+using Draws = std::array<double, table_size + chunk>;
+
+const Draws& normal_draws() {
+    static const auto table = [] {
+        auto numbers = std::make_unique<Draws>();
+        fill_normal(stable_hash("shadows"), 0, *numbers);
         return numbers;
     }();
-    return table.data() + (bits >> 1U) % table_size;
+    return *table;
+}
+
+/// At each position, the team's draws are a random point on a sphere, with a mean square of exactly
+/// 1. Normal ones would all be small somewhere in a large tensor, and call for more shadows.
+const Draws& draws_of_member(int member) {
+    static const auto tables = [] {
+        auto numbers = std::make_unique<std::array<Draws, team>>();
+        for (int n = 0; n < team; ++n) {
+            fill_normal(substream(stable_hash("shadows"), n), 0, numbers->at(n));
+        }
+        for (Index i = 0; i < table_size + chunk; ++i) {
+            double squares = 0;
+            for (const Draws& draws : *numbers) {
+                squares += draws[i] * draws[i];
+            }
+            for (Draws& draws : *numbers) {
+                draws[i] *= std::sqrt(team / squares);
+            }
+        }
+        return numbers;
+    }();
+    return tables->at(member);
+}
+
+/// The runs of a team of shadows, or of a pair of sides, draw at the same positions.
+int group_of(const Replay& replay) {
+    return replay.number / (replay.kind == Replay::Kind::side ? 2 : team);
 }
 
 double on_grid(const Format& grid, double x) {
@@ -65,7 +97,9 @@ Noise::Noise(const Replay& replay, DType working)
       operand_bits_(replay.latitude.precision.operand_bits),
       gain_(noise_gain(replay.latitude.precision)),
       stream_(substream(substream(replay.seed, static_cast<std::uint64_t>(replay.kind)),
-                        replay.kind == Replay::Kind::side ? replay.number / 2 : replay.number)) {
+                        group_of(replay))),
+      draws_(replay.kind == Replay::Kind::side ? normal_draws()
+                                               : draws_of_member(replay.number % team)) {
     model_ = replay.latitude.stores ? model_ : model_.without_storage();
     if (replay.kind == Replay::Kind::shadow) {
         // Spread over a binade by the golden ratio, which keeps any two grids far from a simple
@@ -83,12 +117,12 @@ void Noise::add(std::uint64_t salt, std::span<double> values, Deviation deviatio
     parallel_ranges(std::ssize(values), parallel_grain, [&](Index begin, Index end) {
         for (Index first = begin; first < end; first += chunk) {
             const std::uint64_t bits = random_bits(stream, first);
-            each(std::min(chunk, end - first),
-                 [deviation, first, x = values.data() + first, z = normals(bits),
-                  size = bits % 2 == 0 ? scale : -scale](Index j) {
-                     const double shift = size * z[j] * deviation(x[j], first + j);
-                     x[j] = pick(is_finite(shift) & (shift != 0), x[j] + shift, x[j]);
-                 });
+            each(std::min(chunk, end - first), [deviation, first, x = values.data() + first,
+                                                z = draws_.data() + (bits >> 1U) % table_size,
+                                                size = bits % 2 == 0 ? scale : -scale](Index j) {
+                const double shift = size * z[j] * deviation(x[j], first + j);
+                x[j] = pick(is_finite(shift) & (shift != 0), x[j] + shift, x[j]);
+            });
         }
     });
 }

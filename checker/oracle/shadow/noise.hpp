@@ -35,7 +35,7 @@ class Noise {
                     std::span<double> values) const;
 
   private:
-    /// Adds deviation(value, position) times a standard normal number.
+    /// Adds deviation(value, position) times a random number of variance 1.
     template <class Deviation>
     void add(std::uint64_t salt, std::span<double> values, Deviation deviation) const;
     /// What tensor cores lose of these sums.
@@ -50,6 +50,7 @@ class Noise {
     int operand_bits_;
     double gain_;
     std::uint64_t stream_;
+    std::span<const double> draws_;
     double stretch_ = 1;
     /// A side finds its choices with this many times the noise, and no real rounding. 0 in a
     /// shadow.
