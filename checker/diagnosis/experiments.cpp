@@ -246,9 +246,13 @@ std::optional<Acceptable> Experiments::truth(const Slot& slot, const Setup& setu
     if (!scene.oracle.is_precise()) {
         Standard standard = scene.standard;
         standard.precisions.assign(setup.call.order + 1, precision);
-        return scene.oracle.vary(
-            {scene.spec, setup.call, setup.data, standard, scene.device, got, scene.seed}, slot,
-            promising);
+        try {
+            return scene.oracle.vary(
+                {scene.spec, setup.call, setup.data, standard, scene.device, got, scene.seed}, slot,
+                promising);
+        } catch (const Error&) {
+            return std::nullopt; // A second recording may not fit in memory.
+        }
     }
     const auto problem =
         std::make_shared<const Evaluation::Problem>(setup.call, setup.data, *draws);

@@ -215,3 +215,14 @@ def test_cumprod_is_right_to_the_second_order_with_and_without_zeros(zeros):
     assert gradcheck.check(plain, x, reference=plain, order=2).status == "pass"
     steep = gradcheck.check(lambda x: plain(x + 0.001 * (x - x.detach())), x, reference=plain)
     assert (steep["y"].status, steep["grad.x"].status) == ("pass", "fail")
+
+
+@pytest.mark.parametrize(("factor", "status"), [(1, "pass"), (1.001, "fail")])
+def test_a_convolution_may_train_its_bias_and_not_its_weight(factor, status):
+    def kernel(x, weight, bias):
+        return F.conv2d(x, weight, bias.detach() + factor * (bias - bias.detach()))
+
+    # At this size oneDNN serves fp32, and gives the weight's gradient unasked.
+    inputs = torch.randn(4, 8, 30, 30), torch.randn(8, 8, 3, 3), torch.randn(8)
+    result = gradcheck.check(kernel, inputs, reference=F.conv2d, wrt=[0, 2])
+    assert [one.status for one in result.tensors] == ["pass", "pass", status]

@@ -317,4 +317,6 @@ class FunctionServer(Server):
             request["dtype"] = named or max(shown, key=WORKING.index, default="fp32")
             request["output_dtypes"] = self.returned or []
             with contextlib.suppress(StartAgain):  # Each cause is raised once at most.
-                return _native.call(command, self, **request)
+                answer = _native.call(command, self, **request)
+                self.conditions = None  # In a cycle, their tensors would wait for the collector.
+                return answer
