@@ -251,7 +251,8 @@ std::optional<Acceptable> Experiments::truth(const Slot& slot, const Setup& setu
                 {scene.spec, setup.call, setup.data, standard, scene.device, got, scene.seed}, slot,
                 promising);
         } catch (const Error&) {
-            return std::nullopt; // A second recording may not fit in memory.
+            evaluations_left_ = 0; // A second recording may not fit in memory.
+            return std::nullopt;
         }
     }
     const auto problem =

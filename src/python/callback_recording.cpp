@@ -51,6 +51,27 @@ Trace trace_from(const Json& json) {
     return trace;
 }
 
+/// A recording that Python owns, and keeps until this ends.
+class Lease {
+  public:
+    Lease(const CallbackDevice& device, Index number) : device_(device), number_(number) {}
+    Lease(const Lease&) = delete;
+    Lease& operator=(const Lease&) = delete;
+
+    ~Lease() {
+        try {
+            device_.send("forget", {{"recording", number_}});
+        } catch (...) { // NOLINT(bugprone-empty-catch): Python holds the exception.
+        }
+    }
+
+    [[nodiscard]] Index number() const { return number_; }
+
+  private:
+    const CallbackDevice& device_;
+    Index number_;
+};
+
 class CallbackRecording final : public Recording {
   public:
     CallbackRecording(const CallbackDevice& device, const Call& call, const Frame& data)
@@ -58,7 +79,7 @@ class CallbackRecording final : public Recording {
         heap_.reserve(least_reserve);
         const Json reply =
             device.send("record", {{"call", json_of(call)}, {"lists", json_of(data)}});
-        number_ = reply["recording"];
+        lease_.emplace(device, reply["recording"]);
         outline_ = {.order = reply["order"], .reason = reply["reason"], .lost = reply["lost"]};
         if (outline_.order < 0) {
             return;
@@ -72,16 +93,6 @@ class CallbackRecording final : public Recording {
         rehearsal_.emplace(std::move(trace), recorded,
                            [this](const Hooks& hooks) { return run(hooks); });
         rehearsal_->find_truth(outline_);
-    }
-
-    CallbackRecording(const CallbackRecording&) = delete;
-    CallbackRecording& operator=(const CallbackRecording&) = delete;
-
-    ~CallbackRecording() override {
-        try {
-            device_.send("forget", {{"recording", number_}});
-        } catch (...) { // NOLINT(bugprone-empty-catch): Python holds the exception.
-        }
     }
 
     [[nodiscard]] const Outline& outline() const override { return outline_; }
@@ -100,7 +111,7 @@ class CallbackRecording final : public Recording {
         }
         const bool is_truth = static_cast<bool>(hooks.gauge);
         const Json reply =
-            device_.send("replay", {{"recording", number_},
+            device_.send("replay", {{"recording", lease_->number()},
                                     {"hooks", reinterpret_cast<std::uintptr_t>(&hooks)},
                                     {"is_truth", is_truth},
                                     {"touched", hooks.values},
@@ -120,7 +131,7 @@ class CallbackRecording final : public Recording {
 
     BoundedHeap heap_;
     const CallbackDevice& device_;
-    Index number_ = 0; ///< Names the recording that Python owns, and keeps until "forget".
+    std::optional<Lease> lease_;
     std::vector<Slot> slots_;
     shadowing::Footprint footprint_;
     Outline outline_;
