@@ -3,6 +3,7 @@
 #include "checker/data/resize.hpp"
 #include "checker/explore/causes.hpp"
 #include "checker/explore/operands.hpp"
+#include "checker/explore/pace.hpp"
 #include "checker/explore/rng.hpp"
 #include "checker/explore/simpler.hpp"
 #include "checker/oracle/precise/evaluation.hpp"
@@ -138,13 +139,11 @@ class Search {
                (options_.fail_fast && !causes_.empty()) || subject_.is_interrupted();
     }
 
-    /// A case that is larger than any so far is taken to cost as much for each element as the
-    /// largest did, and may have half of the time that is left.
+    /// A case that is larger than any so far may have half of the time that is left.
     [[nodiscard]] bool fits_in_time(const Case& spec) const {
-        const double work = work_of(resolve(spec, spec.dtypes[0]));
         const std::chrono::duration<double> elapsed = Clock::now() - start_;
-        return !(options_.seconds > 0) || work <= largest_.work ||
-               work * largest_.seconds <= largest_.work * (options_.seconds - elapsed.count()) / 2;
+        return !(options_.seconds > 0) || pace_.seconds_for(resolve(spec, spec.dtypes[0])) <=
+                                              std::max(options_.seconds - elapsed.count(), 0.0) / 2;
     }
 
     /// Each in turn, but sums and ranges go wrong in the narrow dtypes first.
@@ -219,9 +218,9 @@ class Search {
         const Clock::time_point start = Clock::now();
         Result result = subject_.check(spec);
         const double seconds = std::chrono::duration<double>(Clock::now() - start).count();
-        const double work = work_of(resolve(spec, spec.dtypes[0]));
-        if (work >= largest_.work && result.status != Status::unsupported) {
-            largest_ = {work, seconds};
+        const Call call = resolve(spec, spec.dtypes[0]);
+        if (result.status != Status::unsupported) {
+            pace_.note(call, seconds);
         }
         const std::string shapes = shapes_in_words(spec);
         const Symptom symptom = symptom_of(result);
@@ -242,7 +241,7 @@ class Search {
             causes_.add(spec, result, twin ? &*twin : nullptr);
             return;
         }
-        if (first_with_shapes_.size() < most_remembered && work < 1e4) {
+        if (first_with_shapes_.size() < most_remembered && work_of(call) < 1e4) {
             first_with_shapes_.try_emplace(shapes, spec);
         }
         Group& group = groups_[{aim, spec.dtypes[0]}];
@@ -277,10 +276,7 @@ class Search {
     std::string label_;
     std::uint64_t stream_;
     Clock::time_point start_ = Clock::now();
-    struct {
-        double work = 0;
-        double seconds = 0;
-    } largest_;
+    Pace pace_{!source_.base.inputs.empty()};
     std::map<Aim, Index> turns_;
     std::map<std::pair<Aim, DType>, Group> groups_;
     std::map<std::string, Case> first_with_shapes_;

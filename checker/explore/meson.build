@@ -4,6 +4,7 @@ sources += files(
   'explore.cpp',
   'generator.cpp',
   'operands.cpp',
+  'pace.cpp',
   'shrink.cpp',
   'simpler.cpp',
   'size_findings.cpp',

@@ -3,6 +3,7 @@
 #include "checker/data/resize.hpp"
 #include "checker/explore/dimensions.hpp"
 #include "checker/explore/generator.hpp"
+#include "checker/explore/pace.hpp"
 #include "ops/common/catalogued.hpp"
 #include "tests/support/tampered.hpp"
 
@@ -119,6 +120,19 @@ TEST_CASE("a size changes together with those that depend on it") {
     CHECK(resolve(exploring::with_dimension(spec, 2, 3).value(), DType::fp32).shape("x") ==
           Shape{5, 6, 3, 7});
     CHECK_FALSE(exploring::with_dimension(spec, 4, 3));
+}
+
+TEST_CASE("a case is foreseen to be slow for one long axis, even if it has few elements") {
+    const auto call = [](const Shape& shape) { return Call{.inputs = {{.shape = shape}}}; };
+    for (const bool by_axis : {false, true}) {
+        exploring::Pace pace(by_axis);
+        CHECK(pace.seconds_for(call({4, 1000})) == 0);
+        pace.note(call({4, 1000}), 2);
+        pace.note(call({2, 2}), 1);
+        CHECK(pace.seconds_for(call({4, 1000})) == 0);
+        CHECK(pace.seconds_for(call({8, 3000})) == 12);
+        CHECK(pace.seconds_for(call({1000, 4})) == (by_axis ? 500 : 0));
+    }
 }
 
 TEST_CASE("an op with no recipe is explored from its ports, and two faults are two failures") {
